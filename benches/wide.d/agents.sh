@@ -1,0 +1,35 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Many agents, each with a password and a token of its own.
+
+reload() {
+    : >pgleash.log
+    kill -HUP "$daemon"
+    eventually grep -qa 'config reloaded' pgleash.log
+}
+
+# After a start, the proxy derives a SCRAM verifier from each plain password.
+is_calm() {
+    local before
+    before=$(cpu_nanoseconds "$daemon")
+    sleep 0.1
+    (($(cpu_nanoseconds "$daemon") - before < 20000000))
+}
+
+create_accounts 10000
+configure
+declared=1
+point='select name from accounts where id = 42'
+for agents in 1000 10000; do
+    size="$(commas $agents) agents"
+    add_agents $((declared + 1)) $agents
+    declared=$agents
+    time_command 'Agents: check' valid check
+    time_once 'Agents: start-up' proxy serve
+    peak_memory 'Agents: start-up'
+    time_once 'Agents: deriving passwords' proxy eventually is_calm
+    idle_cpu Agents 2
+    time_calls 'Agents: point read' "$WIRE,login,$TOOLS,cli-alone" 'account 42.' <<<"$point"
+    time_once 'Agents: reload' proxy reload
+    peak_memory 'Agents: reload'
+    stop_serving
+done

@@ -1,0 +1,80 @@
+"""A Postgres client that only moves bytes while it is timed. pgbench cannot check answers, or bind large values."""
+
+import base64
+import hashlib
+import hmac
+import secrets
+import socket
+import struct
+from urllib.parse import unquote, urlsplit
+
+READY = b"Z\0\0\0\5"
+
+
+def message(kind, body=b""):
+    return kind + struct.pack("!i", len(body) + 4) + body
+
+
+def messages(data):
+    at = 0
+    while at < len(data):
+        end = at + 1 + int.from_bytes(data[at + 1 : at + 5], "big")
+        yield data[at : at + 1], data[at + 5 : end]
+        at = end
+
+
+def simple(sql):
+    return message(b"Q", sql.encode() + b"\0")
+
+
+def extended(sql, params):
+    values = b"".join(struct.pack("!i", len(value)) + value for value in map(str.encode, params))
+    bind = message(b"B", b"\0\0" + struct.pack("!HH", 0, len(params)) + values + b"\0\0")
+    run = message(b"D", b"P\0") + message(b"E", bytes(5)) + message(b"S")
+    return message(b"P", b"\0" + sql.encode() + b"\0\0\0") + bind + run
+
+
+class Connection:
+    def __init__(self, dsn):
+        dsn = urlsplit(dsn)
+        self.socket = socket.create_connection((dsn.hostname, dsn.port))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.input = self.socket.makefile("rb")
+        self.socket.sendall(message(b"", f"\0\3\0\0user\0{dsn.username}\0database\0{dsn.path[1:]}\0\0".encode()))
+        self.prove(unquote(dsn.password).encode())
+        while self.receive()[0] != b"Z":
+            pass
+
+    def receive(self):
+        kind, length = struct.unpack("!ci", self.input.read(5))
+        body = self.input.read(length - 4)
+        if kind == b"E":
+            raise SystemExit(f"the login failed: {body}")
+        return kind, body
+
+    def prove(self, password):
+        self.receive()
+        first = b"n=,r=" + secrets.token_hex(12).encode()
+        self.socket.sendall(message(b"p", b"SCRAM-SHA-256\0" + struct.pack("!i", len(first) + 3) + b"n,," + first))
+        challenge = self.receive()[1][4:]
+        nonce, salt, rounds = (field[2:] for field in challenge.split(b","))
+        salted = hashlib.pbkdf2_hmac("sha256", password, base64.b64decode(salt), int(rounds))
+        key, last = hmac.digest(salted, b"Client Key", "sha256"), b"c=biws,r=" + nonce
+        mask = hmac.digest(hashlib.sha256(key).digest(), b",".join([first, challenge, last]), "sha256")
+        self.socket.sendall(message(b"p", last + b",p=" + base64.b64encode(bytes(a ^ b for a, b in zip(key, mask)))))
+
+    def ask(self, request):
+        """No value in these benchmarks looks like ReadyForQuery, so the answer need not be parsed to find its end."""
+        self.socket.sendall(request)
+        answer = bytearray()
+        while answer[-6:-1] != READY:
+            chunk = self.socket.recv(65536)
+            if not chunk:
+                raise SystemExit(f"the connection closed after: {bytes(answer[-500:])}")
+            answer += chunk
+        return answer
+
+    def close(self):
+        self.socket.sendall(message(b"X"))
+        self.input.close()
+        self.socket.close()
