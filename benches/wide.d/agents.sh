@@ -28,8 +28,15 @@ for agents in 1000 10000; do
     peak_memory 'Agents: start-up'
     time_once 'Agents: deriving passwords' proxy eventually is_calm
     idle_cpu Agents 2
-    time_calls 'Agents: point read' "$WIRE,login,$TOOLS,cli-alone" 'account 42.' <<<"$point"
+    time_calls 'Agents: point read' "$WIRE,$TOOLS,cli-alone" 'account 42.' <<<"$point"
+    time_calls 'Agents: log in and read' login 'account 42.' <<<"$point"
     time_once 'Agents: reload' proxy reload
     peak_memory 'Agents: reload'
     stop_serving
+done
+for agents in 4 40; do
+    size="$agents agents"
+    python3 "$cases/lib/audit_log.py" "log-$agents" 25000 $agents
+    time_command 'Agents: replay of 25,000 lines' "agent$agents: $((25000 / agents)) statements" \
+        audit replay --state-dir "log-$agents"
 done

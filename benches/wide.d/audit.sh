@@ -7,7 +7,7 @@ configure
 add_agents 1 10
 for lines in 1000000 10000000; do
     size="$(commas $lines) lines"
-    python3 "$cases/lib/audit_log.py" long $lines
+    python3 "$cases/lib/audit_log.py" long $lines 10
     last="id = $lines" rare="delete from accounts where id = $((lines - 99999))"
     last_minute=$(date -u -d "2026-01-01 UTC + $((lines / 100 - 60)) seconds" +%FT%T)
     time_command 'Audit: verify' "$lines" audit verify --state-dir long

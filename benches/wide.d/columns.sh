@@ -16,7 +16,8 @@ for columns in 160 1600; do
     time_calls 'Columns: * of one row' "$WIRE,$TOOLS" $value <<<"select * from $table where id = 1000"
     time_calls 'Columns: * of 40 rows' direct,simple,mcp $value <<<"select * from $table where id > 960"
     time_calls 'Columns: each by name' direct,simple,mcp $value <<<"select $names from $table where id = 1000"
-    time_calls 'Columns: each by name, new shape' direct,simple,mcp $value <<<"select id as n@N, $names from $table where id = 1000"
+    time_calls 'Columns: each by name, new shape' direct,simple,mcp $value \
+        <<<"select id as n@N, $names from $table where id = 1000"
     time_calls 'Columns: unknown column' simple,mcp "${last}x" --refused <<<"select t.${last}x from $table t"
     time_calls 'Columns: read_rows of one row' direct $value <<<"select * from $table where id = 1000"
     time_calls 'Columns: read_rows of one row' "$TOOLS" $value --tool read_rows \

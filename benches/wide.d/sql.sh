@@ -1,16 +1,18 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Long statements, up to the limit of 1 MiB. A repeated shape is in the cache of verdicts, and a new one is not.
 
-# time_shapes WHAT EXPECTED SQL: the SQL names a column `@N`.
+# time_shapes WHAT EXPECTED SQL [DOORS]: the SQL names a column `@N`.
+# A new proxy has no memory left from an earlier size.
 time_shapes() {
+    serve
     time_calls "SQL: $1, repeated" "$WIRE,mcp" "$2" <<<"${3/@N/}"
     time_calls "SQL: $1, new" direct,simple,"${4:-mcp}" "$2" <<<"$3"
     peak_memory "SQL: $1"
+    stop_serving
 }
 
 create_accounts 10000
 configure
-serve
 for items in 14000 140000; do
     size="$(commas $items) items"
     time_shapes 'IN list' 50005000 "select sum(id) as n@N from accounts where id in ($(each $items , '&'))" "extended,$TOOLS"
@@ -21,8 +23,8 @@ for rows in 5000 50000; do
 done
 for arms in 150 1500; do
     size="$(commas $arms) arms"
-    time_shapes 'UNION ALL' "account $arms." \
-        "select max(name) as n@N from ($(each $arms ' union all ' 'select id, name from accounts where id = &')) u where id = $arms"
+    union=$(each $arms ' union all ' 'select id, name from accounts where id = &')
+    time_shapes 'UNION ALL' "account $arms." "select max(name) as n@N from ($union) u where id = $arms"
 done
 for terms in 1000 10000; do
     size="$(commas $terms) terms"

@@ -15,7 +15,9 @@ from contextlib import closing
 from doors import Wire, open_door
 
 # Calls go on for this long, and until there are enough for a median, unless those few take long.
-SECONDS, FEWEST, PATIENCE = 0.12, 5, 0.6
+SECONDS, FEWEST, PATIENCE = 0.1, 5, 0.4
+# A first call that takes longer is the only one.
+SLOW = 1
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("doors", help="names from doors.py, with commas between")
@@ -47,7 +49,7 @@ def median_seconds(name):
     with closing(open_door(name, params)) as door:
         # The first call may have to wait for a backend, or for a server that runs alone to start.
         first, times = time_call(name, door), []
-        if first > PATIENCE and name != "stdio":
+        if first > SLOW and name != "stdio":
             return first
         began = time.monotonic()
         while time.monotonic() - began < (SECONDS if len(times) >= FEWEST else PATIENCE):
