@@ -12,7 +12,7 @@ record() {
 # time_calls WHAT DOORS EXPECTED [OPTION...]: times the request on standard input; timer.py has the options.
 time_calls() {
     local door milliseconds
-    python3 -B "$cases/lib/timer.py" "${@:2}" >timings || fail "$1 failed at $size"
+    python3 "$cases/lib/timer.py" "${@:2}" >timings || fail "$1 failed at $size"
     while read -r door milliseconds; do record "$1" "$door" "$milliseconds" ms; done <timings
 }
 
