@@ -7,7 +7,11 @@ use rand::seq::IndexedRandom;
 
 use super::{CACHE_BYTES, Court, names};
 
-const SHAPES: [&str; 22] = [
+const SHAPES: [&str; 26] = [
+    "~ update ~ orders set status = @",
+    "select * from orders where id in (@, 1, 2, @, @, 3)",
+    "table orders limit @",
+    "table orders offset @ fetch first @ rows only",
     "select lower(@)",
     "select upper(-@)",
     "select @ ### @",

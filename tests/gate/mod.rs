@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use pgleash_gate::{Approved, Catalog, Context, Gate, Refusal, SearchPath, Verdict};
 use pgleash_harness::{Database, Postgres};
-use pgleash_policy::{Name, Policy};
+use pgleash_policy::{Names, Policy};
 
 const CACHE_BYTES: u64 = 4 << 20;
 
@@ -109,7 +109,7 @@ async fn load(db: &Database, roles: &[String]) -> Catalog {
     pgleash_upstream::catalog::load(&db.owner.client().await, roles).await.unwrap()
 }
 
-fn names(names: &[&str]) -> Vec<Name> {
+fn names(names: &[&str]) -> Names {
     names.iter().map(|name| name.parse().unwrap()).collect()
 }
 

@@ -58,26 +58,35 @@ async fn statements_get_their_kinds() {
 
 #[tokio::test]
 async fn the_agents_own_bytes_are_spliced() {
-    let mut court = Court::with("").await;
+    let mut court = Court::with("create table keyed (id int primary key)").await;
     court.amend(|policy| {
         (policy.max_rows, policy.max_catalog_rows, policy.copy_out) = (10, 99, true)
     });
     for (sql, spliced) in [
-        ("/* a */ Select 1 -- b", "SELECT * FROM (/* a */ Select 1 -- b\n) AS q LIMIT 11"),
-        (";table pg_am; -- c", "SELECT * FROM (table pg_am\n) AS q LIMIT 100"),
+        ("/* a */ Select 1 -- b", "/* a */ Select 1 -- b\nLIMIT 11"),
+        (";table pg_am; -- c", "table pg_am\nLIMIT 100"),
+        ("select 1 limit 10", "select 1 limit 10"),
+        ("select 1 limit 11", "SELECT * FROM (select 1 limit 11\n) AS q LIMIT 11"),
+        ("select 1 limit 9", "select 1 limit 9"),
+        ("select 1 limit 9 + 9", "SELECT * FROM (select 1 limit 9 + 9\n) AS q LIMIT 11"),
+        ("select 1 limit all", "SELECT * FROM (select 1 limit all\n) AS q LIMIT 11"),
+        ("(select 1 offset 1)", "SELECT * FROM ((select 1 offset 1)\n) AS q LIMIT 11"),
+        ("(select 1 limit 1) union select 2", "(select 1 limit 1) union select 2\nLIMIT 11"),
         (
-            "prepare p (int) as select $1 as a",
-            "prepare p (int) as SELECT * FROM ( select $1 as a\n) AS q LIMIT 11",
+            "select 1 order by 1 fetch first 2 rows with ties",
+            "SELECT * FROM (select 1 order by 1 fetch first 2 rows with ties\n) AS q LIMIT 11",
         ),
+        ("select * from keyed where id = 1", "select * from keyed where id = 1"),
         (
-            "copy (select 1) to stdout csv",
-            "copy (SELECT * FROM (select 1\n) AS q LIMIT 11) to stdout csv",
+            "prepare p (int) as select 1 limit $1",
+            "prepare p (int) as SELECT * FROM ( select 1 limit $1\n) AS q LIMIT 11",
         ),
+        ("copy (select 1) to stdout csv", "copy (select 1\nLIMIT 11) to stdout csv"),
         ("declare c cursor for select 1;", "declare c cursor for select 1"),
         ("explain select 1", "explain select 1"),
         (
             "select set_config('lock_timeout', '0', true)",
-            "SELECT * FROM (select set_config('lock_timeout', '20000ms', true)\n) AS q LIMIT 11",
+            "select set_config('lock_timeout', '20000ms', true)\nLIMIT 11",
         ),
         (
             "set session characteristics as transaction read write, deferrable",

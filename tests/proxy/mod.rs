@@ -13,6 +13,7 @@ mod limits;
 mod prepared;
 mod protocol;
 mod results;
+mod reuse;
 mod row_cap;
 mod row_security;
 pub(crate) mod scene;

@@ -1,6 +1,7 @@
 //! The proof that a statement was judged, and the text to run for it.
 
 use std::borrow::Cow;
+use std::fmt::NumBuffer;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use smallvec::SmallVec;
 
 use crate::cache::Sighting;
 use crate::kind::{Change, Kind};
+use crate::limit::{Limit, Placing};
 use crate::lookup::Template;
 use crate::parser::position;
 use crate::tokens::Tokens;
@@ -18,8 +20,7 @@ use crate::tokens::Tokens;
 pub(crate) struct Ruling {
     pub kind: Kind,
     pub tokens: Range<usize>,
-    /// The query that gets a LIMIT.
-    pub wrapped: Option<Range<usize>>,
+    pub limit: Option<Limit>,
     /// Bytes to put other text in place of. A ruling that has any is never cached.
     pub replacements: Vec<(Range<usize>, String)>,
     pub row_cap: u64,
@@ -43,7 +44,7 @@ impl Ruling {
         Self {
             kind,
             tokens,
-            wrapped: None,
+            limit: None,
             replacements: Vec::new(),
             row_cap,
             is_housekeeping: true,
@@ -67,7 +68,7 @@ pub struct Approved {
     message: Arc<str>,
     ruling: Arc<Ruling>,
     span: Range<usize>,
-    wrapped: Option<Range<usize>>,
+    limit: Option<Placing>,
     values: SmallVec<Range<usize>, 2>,
     sighting: Sighting,
 }
@@ -100,7 +101,7 @@ impl Approved {
         Self {
             message: message.clone(),
             span: tokens.around(&ruling.tokens),
-            wrapped: ruling.wrapped.as_ref().map(|query| tokens.around(query)),
+            limit: ruling.limit.as_ref().and_then(|limit| limit.place(tokens, ruling.row_cap)),
             values: ruling.template.iter().flat_map(|template| template.values(tokens)).collect(),
             ruling,
             sighting,
@@ -116,9 +117,9 @@ impl Approved {
         &self.message[self.span.clone()]
     }
 
-    /// What to run: the agent's bytes, inside a LIMIT of one row past the cap where that is safe.
+    /// What to run: the agent's bytes, with a LIMIT of one row past the cap where that is safe and needed.
     pub fn sql(&self) -> Cow<'_, str> {
-        if self.wrapped.is_none() && self.ruling.replacements.is_empty() {
+        if self.limit.is_none() && self.ruling.replacements.is_empty() {
             return self.text().into();
         }
         let mut sql = String::with_capacity(self.span.len() + 64);
@@ -146,7 +147,7 @@ impl Approved {
             visit(text, None);
             done = span.end;
         };
-        if let Some(query) = &self.wrapped {
+        if let Some(Placing::Around(query)) = &self.limit {
             // The space parts it from the AS of a PREPARE.
             let space = if matches!(self.kind(), Kind::Prepare { .. }) { " " } else { "" };
             replace(query.start..query.start, space);
@@ -155,10 +156,15 @@ impl Approved {
         for (span, text) in &self.ruling.replacements {
             replace(span.clone(), text);
         }
-        if let Some(query) = &self.wrapped {
-            let limit = self.row_cap().saturating_add(1).min(i64::MAX as u64);
+        if let Some(placing) = &self.limit {
             // The newline ends a trailing `--` comment.
-            replace(query.end..query.end, &format!("\n) AS q LIMIT {limit}"));
+            let (end, clause) = match placing {
+                Placing::After(end) => (*end, "\nLIMIT "),
+                Placing::Around(query) => (query.end, "\n) AS q LIMIT "),
+            };
+            let count = self.row_cap().saturating_add(1).min(i64::MAX as u64);
+            replace(end..end, clause);
+            replace(end..end, count.format_into(&mut NumBuffer::new()));
         }
         visit(&self.message[done..self.span.end], Some(done));
     }
@@ -168,8 +174,9 @@ impl Approved {
         self.ruling.row_cap
     }
 
-    pub fn is_wrapped(&self) -> bool {
-        self.wrapped.is_some()
+    /// Whether it has been given a LIMIT, and so seems to end just past the cap.
+    pub fn is_limited(&self) -> bool {
+        self.limit.is_some()
     }
 
     /// Whether it starts no query, and so is not charged to the rate limit.

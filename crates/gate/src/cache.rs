@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use pg_query::protobuf::Token;
 use pgleash_policy::Policy;
 use quick_cache::Weighter;
 use smallvec::SmallVec;
 
 use crate::Context;
 use crate::approved::Ruling;
-use crate::refusal::Result;
+use crate::parser::position;
+use crate::refusal::{Refusal, Result};
 use crate::tokens::{Piece, Tokens};
 
 pub(crate) type Rulings = SmallVec<Arc<Ruling>, 1>;
@@ -38,15 +40,38 @@ impl PartialEq for Sighting {
 struct Bytes;
 
 struct Entry {
-    rulings: Rulings,
+    outcome: Result<Rulings, Write>,
     /// Keeps the address in the key from being given to another policy.
     _policy: Arc<Policy>,
 }
 
+/// The one refusal that is kept: an observed lane sends its writes over and over.
+struct Write {
+    refusal: Refusal,
+    /// The token that it points at.
+    token: usize,
+}
+
+impl Write {
+    fn of(refusal: &Refusal, tokens: &Tokens) -> Option<Self> {
+        let verbs = [Token::Insert, Token::Update, Token::DeleteP, Token::Merge];
+        (refusal.code == "25006" && verbs.into_iter().any(|verb| tokens.is(0, verb)))
+            .then_some(())?;
+        let (offset, _) = tokens.text.char_indices().nth(refusal.position? as usize - 1)?;
+        Some(Self { refusal: refusal.clone(), token: tokens.starting_at(offset)? })
+    }
+
+    fn refuse(&self, tokens: &Tokens) -> Refusal {
+        let position = Some(position(tokens.text, tokens.span(self.token).start));
+        Refusal { position, ..self.refusal.clone() }
+    }
+}
+
 impl Weighter<Box<[u8]>, Arc<Entry>> for Bytes {
     fn weight(&self, key: &Box<[u8]>, entry: &Arc<Entry>) -> u64 {
-        let templates = entry.rulings.iter().filter_map(|ruling| ruling.template.as_ref());
-        let fixed = (entry.rulings.len() + 1) * size_of::<Ruling>();
+        let rulings = entry.outcome.as_deref().unwrap_or_default();
+        let templates = rulings.iter().filter_map(|ruling| ruling.template.as_ref());
+        let fixed = (rulings.len().max(1) + 1) * size_of::<Ruling>();
         (key.len() + fixed + templates.map(|template| template.bytes()).sum::<usize>()) as u64
     }
 }
@@ -72,25 +97,32 @@ impl Cache {
         let mut key = Key::new();
         write_key(&mut key, tokens, context);
         if let Some(entry) = self.0.get(key.as_slice()) {
-            let template = entry.rulings.first().and_then(|ruling| ruling.template.as_ref());
+            let rulings = entry.outcome.as_ref().map_err(|write| write.refuse(tokens))?;
+            let template = rulings.first().and_then(|ruling| ruling.template.as_ref());
             let Some(template) = template.filter(|template| !template.fits(tokens)) else {
-                return Ok((entry.rulings.clone(), Sighting::Repeat));
+                return Ok((rulings.clone(), Sighting::Repeat));
             };
             // The shape is known, but its template spells out other constants than these.
             for constant in template.spelled_out(tokens) {
                 key.extend_from_slice_copy(&[MARK, MARK]);
                 key.extend_from_slice_copy(constant.as_bytes());
             }
-            if let Some(entry) = self.0.get(key.as_slice()) {
-                return Ok((entry.rulings.clone(), Sighting::Repeat));
+            if let Some(Entry { outcome: Ok(rulings), .. }) = self.0.get(key.as_slice()).as_deref()
+            {
+                return Ok((rulings.clone(), Sighting::Repeat));
             }
         }
-        let rulings = judge()?;
-        if !rulings.iter().any(|ruling| ruling.depends_on_values) {
-            let entry = Entry { rulings: rulings.clone(), _policy: context.policy.clone() };
+        let judged = judge();
+        let lasting = match &judged {
+            Ok(rulings) if rulings.iter().any(|ruling| ruling.depends_on_values) => None,
+            Ok(rulings) => Some(Ok(rulings.clone())),
+            Err(refusal) => Write::of(refusal, tokens).map(Err),
+        };
+        if let Some(outcome) = lasting {
+            let entry = Entry { outcome, _policy: context.policy.clone() };
             self.0.insert(key.as_slice().into(), Arc::new(entry));
         }
-        Ok((rulings, Sighting::First))
+        Ok((judged?, Sighting::First))
     }
 }
 

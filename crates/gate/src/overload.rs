@@ -28,11 +28,13 @@ pub(crate) fn parameters(function: &Function, count: usize) -> Option<Parameters
     }
 }
 
+pub(crate) fn is_exact(parameters: &[Oid], arguments: &[Ty]) -> bool {
+    parameters.iter().map(|oid| Ty::Known(*oid)).eq(arguments.iter().copied())
+}
+
 /// Keeps only the exact matches that come first on the path, if there are any.
 pub(crate) fn keep_exact<T>(candidates: &mut Vec<Candidate<T>>, arguments: &[Ty]) -> bool {
-    let is_exact = |candidate: &Candidate<T>| {
-        candidate.parameters.iter().map(|oid| Ty::Known(*oid)).eq(arguments.iter().copied())
-    };
+    let is_exact = |candidate: &Candidate<T>| is_exact(&candidate.parameters, arguments);
     let first = candidates.iter().filter(|c| is_exact(c)).map(|candidate| candidate.rank).min();
     if let Some(rank) = first {
         candidates.retain(|candidate| candidate.rank == rank && is_exact(candidate));

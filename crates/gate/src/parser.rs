@@ -8,6 +8,7 @@ use prost::Message;
 use prost::encoding::{WireType, decode_varint};
 
 use crate::refusal::{Location, Refusal, Result};
+use crate::repeats;
 use crate::tokens::Tokens;
 
 /// Words that the parser treats as syntax, with the first server that does. To an older one they
@@ -53,16 +54,17 @@ impl<'a> Source<'a> {
                     && tokens.is(index, Token::Json)
                     && tokens.is(index + 1, Token::Ascii40))
         };
+        let text = repeats::blanked(tokens);
+        let is_kept = |index: &usize| !text[tokens.span(*index)].starts_with(' ');
         let (mut quoted, mut insertions, mut done) = (String::new(), Vec::new(), 0);
-        for index in (0..tokens.list.len()).filter(is_name) {
+        for index in (0..tokens.list.len()).filter(is_name).filter(is_kept) {
             let span = tokens.span(index);
-            quoted.push_str(&tokens.text[done..span.start]);
+            quoted.push_str(&text[done..span.start]);
             insertions.extend([quoted.len() + 1, quoted.len() + 2 + span.len()]);
             quoted.extend([" \"", &tokens.word(index).to_ascii_lowercase(), "\" "]);
             done = span.end;
         }
-        let text =
-            if done == 0 { tokens.text.into() } else { (quoted + &tokens.text[done..]).into() };
+        let text = if done == 0 { text } else { (quoted + &text[done..]).into() };
         Self { tokens, text, insertions }
     }
 

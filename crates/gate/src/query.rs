@@ -6,6 +6,7 @@ use pg_query::{LockMode, NodeEnum};
 use crate::approved::Ruling;
 use crate::catalog::{Catalog, Path, is_built_in};
 use crate::kind::Kind;
+use crate::limit::Limit;
 use crate::lookup::Template;
 use crate::parser::Source;
 use crate::refusal::{Location, Refusal, Result};
@@ -40,6 +41,8 @@ impl Draft {
             ruling.row_cap = context.policy.max_catalog_rows;
         }
         ruling.template.take_if(|_| reach.runs_foreign_code || reach.resolves_late);
+        // A lookup has one row at most.
+        ruling.limit.take_if(|_| ruling.template.is_some());
         ruling.depends_on_values |= reach.depends_on_agent;
         Ok(Ruling {
             runs_foreign_code: reach.runs_foreign_code,
@@ -74,7 +77,7 @@ pub(crate) fn draft(
     let mut walk = Walk::new(world);
     walk.declare_parameters(source.tokens, param_types)?;
     ruling.is_housekeeping = false;
-    ruling.kind = visit(statement, &mut walk, source.tokens, context, &mut ruling)?;
+    ruling.kind = visit(statement, &mut walk, source, context, &mut ruling)?;
     let found = walk.finish();
     if !matches!(ruling.kind, Kind::Prepare { .. }) {
         ruling.parameter_count = source.tokens.parameters().max().unwrap_or(0) as usize;
@@ -108,13 +111,13 @@ pub(crate) fn draft(
 fn visit<'a>(
     statement: &'a NodeEnum,
     walk: &mut Walk<'a>,
-    tokens: &Tokens,
+    source: &Source,
     context: &Context,
     ruling: &mut Ruling,
 ) -> Result<Kind> {
     match statement {
         NodeEnum::ExplainStmt(explain) => match nodes::inner(&explain.query) {
-            Some(inner @ NodeEnum::ExecuteStmt(_)) => visit(inner, walk, tokens, context, ruling),
+            Some(inner @ NodeEnum::ExecuteStmt(_)) => visit(inner, walk, source, context, ruling),
             Some(NodeEnum::DeclareCursorStmt(declare)) => {
                 walk.query(nodes::inner(&declare.query)).map(|()| Kind::Read)
             }
@@ -133,11 +136,11 @@ fn visit<'a>(
             walk.arguments(&execute.params)?;
             Ok(Kind::Execute { name: execute.name.clone() })
         }
-        NodeEnum::PrepareStmt(statement) => prepare(statement, walk, tokens, ruling),
-        NodeEnum::CopyStmt(statement) => copy(statement, walk, tokens, context, ruling),
+        NodeEnum::PrepareStmt(statement) => prepare(statement, walk, source, ruling),
+        NodeEnum::CopyStmt(statement) => copy(statement, walk, source, context, ruling),
         NodeEnum::LockStmt(statement) => lock(statement, walk, ruling),
         select => {
-            ruling.wrapped = Some(ruling.tokens.clone());
+            ruling.limit = Some(Limit::new(Some(select), ruling.tokens.clone(), source));
             walk.query(Some(select)).map(|()| Kind::Read)
         }
     }
@@ -146,10 +149,11 @@ fn visit<'a>(
 fn prepare<'a>(
     statement: &'a PrepareStmt,
     walk: &mut Walk<'a>,
-    tokens: &Tokens,
+    source: &Source,
     ruling: &mut Ruling,
 ) -> Result<Kind> {
     let PrepareStmt { name, argtypes, query } = statement;
+    let tokens = source.tokens;
     check_not_reserved(name)?;
     let types = argtypes.iter().map(|node| match &node.node {
         Some(NodeEnum::TypeName(name)) => walk.named_type(name),
@@ -160,7 +164,7 @@ fn prepare<'a>(
     walk.query(nodes::inner(query))?;
     let keyword =
         tokens.find_outermost(ruling.tokens.clone(), Token::As).ok_or_else(Refusal::unsupported)?;
-    ruling.wrapped = Some(keyword + 1..ruling.tokens.end);
+    ruling.limit = Some(Limit::new(nodes::inner(query), keyword + 1..ruling.tokens.end, source));
     ruling.is_housekeeping = true;
     Ok(Kind::Prepare { name: name.clone() })
 }
@@ -176,7 +180,7 @@ fn check_not_reserved(name: &str) -> Result<()> {
 fn copy<'a>(
     statement: &'a CopyStmt,
     walk: &mut Walk<'a>,
-    tokens: &Tokens,
+    source: &Source,
     context: &Context,
     ruling: &mut Ruling,
 ) -> Result<Kind> {
@@ -193,6 +197,7 @@ fn copy<'a>(
     if *is_from {
         return Err(Refusal::write("COPY FROM is a write"));
     }
+    let tokens = source.tokens;
     // The tree does not tell STDOUT from a file with an empty name.
     let is_to_client = |&at: &usize| {
         tokens.is(at, Token::To)
@@ -209,7 +214,8 @@ fn copy<'a>(
         walk.relation(relation)?;
     } else {
         walk.query(nodes::inner(query))?;
-        ruling.wrapped = Some(ruling.tokens.start + 2..to - 1);
+        let range = ruling.tokens.start + 2..to - 1;
+        ruling.limit = Some(Limit::new(nodes::inner(query), range, source));
     }
     if let Some(header) = options.iter().find_map(header_option) {
         (ruling.has_header, ruling.depends_on_values) = (header, true);

@@ -104,12 +104,17 @@ fn is_string(tokens: &Tokens, index: usize) -> bool {
 }
 
 fn first_word(text: &str) -> Option<Range<usize>> {
+    // Every recorded statement passes here, and few places in it start like any of the words.
+    let folded = |[a, b, c]: [u8; 3]| u32::from_le_bytes([a, b, c, 0]) | 0x20_20_20;
+    let heads = WORDS.map(|word| word.as_bytes().first_chunk().copied().map_or(0, folded));
     let bytes = text.as_bytes();
-    let starts = (0..bytes.len())
-        .filter(|at| matches!(bytes[*at] | 0x20, b'p' | b':' | b'c' | b'h' | b'd' | b's'));
-    let mut words = starts.flat_map(|at| WORDS.iter().map(move |word| (at..at + word.len(), word)));
-    let (span, _) = words.find(|(span, word)| {
-        bytes.get(span.clone()).is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes()))
+    let places = bytes.array_windows().enumerate();
+    let mut places = places.filter(|(_, head)| heads.contains(&folded(**head)));
+    let span = places.find_map(|(at, _)| {
+        let is_here = |word: &&str| {
+            bytes[at..].get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word.as_bytes()))
+        };
+        WORDS.into_iter().find(is_here).map(|word| at..at + word.len())
     })?;
     let rest = bytes[span.end..].iter().take_while(|byte| byte.is_ascii_alphabetic());
     Some(

@@ -15,6 +15,8 @@ pub struct Refusal {
     /// In characters from 1, in the agent's whole message. Until the gate hands the refusal out,
     /// this is the parser's byte offset.
     pub position: Option<u32>,
+    /// The refusal stands for as long as no relation, function or type has this name.
+    pub missing: Option<Box<str>>,
 }
 
 pub(crate) type Result<T, E = Refusal> = std::result::Result<T, E>;
@@ -37,8 +39,8 @@ impl Refusal {
         self.rule == UNKNOWN_NAME
     }
 
-    fn new(code: &'static str, rule: &'static str, message: String) -> Self {
-        Self { code, rule, message, hint: None, position: None }
+    pub fn new(code: &'static str, rule: &'static str, message: String) -> Self {
+        Self { code, rule, message, hint: None, position: None, missing: None }
     }
 
     pub(crate) fn forbidden(rule: &'static str, message: impl Display) -> Self {
@@ -74,6 +76,10 @@ impl Refusal {
     pub(crate) fn unsupported() -> Self {
         Self::forbidden("unsupported", "this construct is not known to be safe in a read")
             .hint("Write the query without it.")
+    }
+
+    pub(crate) fn for_lack_of(self, name: &str) -> Self {
+        Self { missing: Some(name.into()), ..self }
     }
 
     pub(crate) fn hint(self, hint: impl Into<String>) -> Self {

@@ -1,6 +1,6 @@
 //! Verdicts on a relation by its name, for tools that list or read tables without SQL text.
 
-use crate::catalog::{Catalog, QualifiedName, SearchPath};
+use crate::catalog::{Catalog, QualifiedName, SearchPath, is_built_in};
 use crate::query::resolve_path;
 use crate::vet::vet;
 use crate::walk::Reference;
@@ -18,6 +18,12 @@ pub fn check_read(context: &Context, schema: &str, name: &str) -> Result<(), Ref
 }
 
 impl Catalog {
+    /// Of the users' tables and views, whoever may read them.
+    pub fn table_names(&self) -> impl Iterator<Item = (&str, &str)> {
+        let tables = self.relations.iter().filter(|it| !is_built_in(it.oid) && it.kind != 'c');
+        tables.map(|table| (self.schema_of(table), &*table.name))
+    }
+
     /// Of two schemas that have a name, the one with the lower place is meant.
     pub fn place_on_path(&self, path: &SearchPath, schema: &str) -> Option<usize> {
         resolve_path(self, path.role(), path.setting()).ok()?.place_of(schema)

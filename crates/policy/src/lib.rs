@@ -25,7 +25,7 @@ pub use listen::{
     ClientSslMode, ClientTls, DEFAULT_HTTP, DEFAULT_POSTGRES, Listen, SocketOptions, Tls,
     TlsVersions, UnixSocket,
 };
-pub use name::{MAX_IDENTIFIER_BYTES, Name, NameError};
+pub use name::{MAX_IDENTIFIER_BYTES, Name, NameError, Names};
 pub use parse::{ConfigError, nearest};
 pub use policy::{McpLimits, Mode, OnLimit, Policy};
 pub use pooling::{ALWAYS_TRACKED, AgentPooling, PoolMode, Pooling};

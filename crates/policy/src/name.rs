@@ -1,7 +1,9 @@
 //! Names of tables, views and functions, read as Postgres reads identifiers.
 
 use std::fmt;
+use std::ops::Deref;
 use std::str::FromStr;
+use std::sync::Arc;
 
 /// Postgres cuts longer identifiers to this many bytes.
 pub const MAX_IDENTIFIER_BYTES: usize = 63;
@@ -31,6 +33,34 @@ pub enum NameError {
 impl Name {
     pub fn matches(&self, schema: &str, name: &str) -> bool {
         self.name == name && self.schema.as_ref().is_none_or(|own| own == schema)
+    }
+}
+
+/// A list that can be searched quickly, however long it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Names(Arc<[Name]>);
+
+impl Names {
+    /// Those that have this name, with any schema or none.
+    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Name> {
+        let first = self.0.partition_point(|own| own.name.as_str() < name);
+        self.0[first..].iter().take_while(move |own| own.name == name)
+    }
+}
+
+impl FromIterator<Name> for Names {
+    fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
+        let mut names = Vec::from_iter(names);
+        names.sort_by(|a, b| a.name.cmp(&b.name));
+        Self(names.into())
+    }
+}
+
+impl Deref for Names {
+    type Target = [Name];
+
+    fn deref(&self) -> &[Name] {
+        &self.0
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::Name;
+use crate::Names;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -16,9 +16,9 @@ pub struct Policy {
     pub any_database: bool,
     /// As the catalog spells them. `None` is all that the role can read.
     pub schemas: Option<Vec<String>>,
-    pub deny_tables: Vec<Name>,
-    pub allow_functions: Vec<Name>,
-    pub allow_views: Vec<Name>,
+    pub deny_tables: Names,
+    pub allow_functions: Names,
+    pub allow_views: Names,
     pub sql: bool,
     /// The vetted queries that its agents have. `None` is all of them.
     pub queries: Option<Vec<String>>,
@@ -110,9 +110,9 @@ impl Default for Policy {
             databases: Vec::new(),
             any_database: false,
             schemas: None,
-            deny_tables: Vec::new(),
-            allow_functions: Vec::new(),
-            allow_views: Vec::new(),
+            deny_tables: Names::default(),
+            allow_functions: Names::default(),
+            allow_views: Names::default(),
             sql: true,
             queries: None,
             copy_out: false,

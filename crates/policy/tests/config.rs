@@ -43,7 +43,7 @@ fn the_sample_shows_the_defaults() {
         name: "analyst".into(),
         databases: vec!["shop".into(), "events".into()],
         schemas: Some(vec!["agent_api".into()]),
-        deny_tables: vec![name(Some("agent_api"), "salaries")],
+        deny_tables: [name(Some("agent_api"), "salaries")].into_iter().collect(),
         ..Policy::default()
     };
     assert_eq!(*config.policies["analyst"], policy);

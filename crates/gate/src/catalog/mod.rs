@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use foldhash::{HashMap, HashSet};
-use pgleash_policy::Name;
+use pgleash_policy::{Name, Names};
 use smallvec::SmallVec;
 
 pub(crate) use effect::Effect;
@@ -168,11 +168,8 @@ impl Catalog {
         Name { schema: Some(self.schema_of(object).to_owned()), name: object.name().to_owned() }
     }
 
-    pub(crate) fn is_among(&self, object: &impl Object, names: &[Name]) -> bool {
-        !names.is_empty() && {
-            let schema = self.schema_of(object);
-            names.iter().any(|name| name.matches(schema, object.name()))
-        }
+    pub(crate) fn is_among(&self, object: &impl Object, names: &Names) -> bool {
+        names.named(object.name()).any(|name| name.matches(self.schema_of(object), object.name()))
     }
 }
 

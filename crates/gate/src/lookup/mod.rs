@@ -16,7 +16,7 @@ use crate::tokens::{Class, Piece, Tokens};
 use crate::walk::World;
 
 /// A longer statement is no point read, and is not worth a place on every backend.
-const MAX_TOKENS: usize = 2000;
+const MAX_TOKENS: usize = 8000;
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Template {

@@ -267,6 +267,8 @@ fn within(outer: &str, refusal: Refusal, key: &str) -> Refusal {
         hint: Some(format!(
             "Write the query without it, or ask the operator to allow it with {key}."
         )),
+        // The definition may have changed too.
+        missing: None,
         ..refusal
     }
 }

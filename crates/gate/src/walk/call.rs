@@ -206,6 +206,18 @@ impl<'a> Walk<'a> {
         let types: Vec<_> =
             arguments.iter().take(100).map(|ty| self.world.catalog.type_name(*ty)).collect();
         let message = format!("function {name}({}) does not exist", types.join(", "));
-        self.world.missing(name, "42883", message).hint(suggest::functions(&self.world, name))
+        let refusal =
+            self.world.missing(name, "42883", message).hint(suggest::functions(&self.world, name));
+        // `f(row)` may mean a column that is newer than the snapshot.
+        let may_be_field =
+            matches!(arguments, [only] if !matches!(only, Ty::Literal) && !self.is_scalar(*only));
+        match refusal.code == "42883" && !may_be_field {
+            true => refusal.for_lack_of(name.name),
+            false => refusal,
+        }
+    }
+
+    fn is_scalar(&self, ty: Ty) -> bool {
+        matches!(ty, Ty::Known(oid) if self.world.catalog.kind(oid) == Some('b'))
     }
 }

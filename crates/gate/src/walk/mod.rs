@@ -179,6 +179,7 @@ impl<'a> World<'a> {
         self.path.find(&self.catalog.relations, name).ok_or_else(|| {
             Refusal::unknown("42P01", format_args!("relation \"{name}\" does not exist"))
                 .hint(suggest::relations(self, name.name))
+                .for_lack_of(name.name)
         })
     }
 

@@ -290,28 +290,31 @@ impl<'a> Walk<'a> {
         arguments: &[Ty],
     ) -> Vec<Candidate<'a, Operator>> {
         let catalog = self.world.catalog;
-        let visible = self.world.path.visible(&catalog.operators, name);
-        let mut candidates: Vec<_> = visible
-            .filter(|(_, operator)| operator.arguments.len() == arguments.len())
-            .map(|(rank, object)| Candidate {
-                object,
-                rank,
-                parameters: (*object.arguments).into(),
-            })
-            .collect();
-        let is_exact = match *arguments {
+        let visible = || self.world.path.visible(&catalog.operators, name);
+        let candidate = |(rank, object): (usize, &'a Operator)| Candidate {
+            object,
+            rank,
+            parameters: (*object.arguments).into(),
+        };
+        let exact = |types: &[Ty]| {
+            let matching = visible().filter(|(_, it)| overload::is_exact(&it.arguments, types));
+            matching.min_by_key(|(rank, _)| *rank).map(candidate)
+        };
+        let found = match *arguments {
             // A literal is first tried as the other side's type, and then as the type under that.
             [Ty::Known(oid), Ty::Literal] | [Ty::Literal, Ty::Known(oid)] => {
-                [oid, catalog.base(oid)]
-                    .into_iter()
-                    .any(|oid| overload::keep_exact(&mut candidates, &[Ty::Known(oid); 2]))
+                [oid, catalog.base(oid)].into_iter().find_map(|oid| exact(&[Ty::Known(oid); 2]))
             }
-            _ => overload::keep_exact(&mut candidates, arguments),
+            _ => exact(arguments),
         };
-        if !is_exact {
-            candidates.retain(|candidate| self.can_supply(arguments, &candidate.parameters));
-            overload::keep_best(catalog, &mut candidates, arguments);
+        if let Some(found) = found {
+            return vec![found];
         }
+        let fits = |(_, it): &(usize, &Operator)| {
+            it.arguments.len() == arguments.len() && self.can_supply(arguments, &it.arguments)
+        };
+        let mut candidates = visible().filter(fits).map(candidate).collect();
+        overload::keep_best(catalog, &mut candidates, arguments);
         candidates
     }
 }
