@@ -73,6 +73,11 @@ async fn a_rewritten_file_takes_effect_and_a_removed_one_admits_nobody() {
     proxy.restart().await;
     let [first, second] = ["first", "second"].map(|it| proxy.endpoint().as_user(AGENT, it));
     assert_serves(&first).await;
+    // Once it has lain still for a while, it is read only if it looks changed.
+    tokio::time::sleep(std::time::Duration::from_millis(2100)).await;
+    assert_serves(&first).await;
+    fs::write(&file, "frost\n").unwrap();
+    assert_eq!(refusal(&first).await.unwrap(), "28P01");
 
     fs::write(&file, "\u{feff}second\r\n").unwrap();
     assert_serves(&second).await;

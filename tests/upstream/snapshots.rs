@@ -46,3 +46,46 @@ async fn a_database_that_is_down_at_start_becomes_ready_alone() {
     assert_eq!(ask(&mut lease(&database).await, "select 1").await, "1");
     eventually("it is ready", async || database.is_ready()).await;
 }
+
+#[tokio::test]
+async fn the_catalog_is_summed_only_after_a_write_or_a_reload() {
+    let server = Postgres::new("log_statement = all\nautovacuum = off");
+    let db = server.database().await;
+    let database = start(&config(&db.owner)).await;
+    let sums = async || {
+        database.refresh_catalog().await.unwrap();
+        server.log().matches("temporary_schemas as").count()
+    };
+    let quiet = sums().await;
+    assert_eq!(sums().await, quiet);
+
+    // It takes its number before a later transaction does, and ends after it.
+    let mut slow = db.owner.wire().await;
+    slow.run("begin; create table slow ()").await.ok();
+    db.execute("select pg_current_xact_id()").await;
+    assert_eq!(sums().await, quiet + 1);
+    let version = database.catalog().unwrap().version();
+    slow.run("commit").await.ok();
+    assert_ne!(database.refresh_catalog().await.unwrap().version(), version);
+
+    let version = database.catalog().unwrap().version();
+    db.execute_as_admin("alter system set work_mem = '5MB'").await;
+    db.execute_as_admin("select pg_reload_conf()").await;
+    eventually("the setting is seen", async || database.catalog().unwrap().version() != version)
+        .await;
+}
+
+#[tokio::test]
+async fn a_name_is_lacking_only_while_nothing_has_it() {
+    let db = Postgres::shared().database().await;
+    let database = start(&config(&db.owner)).await;
+    for (name, sql) in [
+        ("Ledger ż", "create view \"Ledger ż\" as select 1"),
+        ("twice", "create function twice(int) returns int language sql as 'select 2 * $1'"),
+        ("mood", "create type mood as enum ()"),
+    ] {
+        eventually("the name is lacking", async || database.lacks(name).await).await;
+        db.execute(sql).await;
+        assert!(!database.lacks(name).await, "{name}");
+    }
+}

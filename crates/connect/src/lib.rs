@@ -10,6 +10,7 @@ mod listener;
 mod lobby;
 mod login;
 mod password;
+mod stamp;
 mod stream;
 mod throttle;
 mod tls;
@@ -25,6 +26,7 @@ pub use files::{FileError, SecretError, lasting_key, lasting_token, read_secret}
 pub use listener::{ListenError, Listener, Ration, STRANGER_BYTES, Stranger};
 pub use lobby::{Expelled, Network, Seat};
 pub use password::{Password, ScramKeys, VERIFIER_PREFIX, scram_mask};
+pub use stamp::Stamp;
 pub use stream::Stream;
 pub use throttle::Throttle;
 pub use tls::{TlsError, certified_name, describe_tls, https_tls, server_tls};

@@ -15,7 +15,7 @@ use crate::directory::Terms;
 use crate::interrupt::Interrupt;
 use crate::registration::Registration;
 use crate::status::Status;
-use crate::{Encoding, Engine, Failure, Visitor};
+use crate::{Encoding, Engine, Failure, Visitor, bulk};
 
 /// What a record takes beside its SQL, parameters and message.
 const RECORD_OVERHEAD: usize = 320;
@@ -132,7 +132,8 @@ impl Access {
             self.agent.spend_on_record(size, now);
         }
         self.status().note(record);
-        self.engine().audit.record(record).map_err(|_| Failure::unrecorded())
+        bulk::in_place(size, || self.engine().audit.record(record))
+            .map_err(|_| Failure::unrecorded())
     }
 
     /// For what a client can cause without limit: the audit log counts it instead of listing it.
@@ -152,7 +153,7 @@ impl Access {
 
     /// The search path for a record, which leaves out the role's own.
     pub fn unusual_search_path<'a>(&self, settings: &'a Settings) -> Option<&'a str> {
-        settings.get("search_path").filter(|path| *path != self.profile.search_path)
+        settings.search_path().filter(|path| *path != self.profile.search_path)
     }
 
     pub fn encoding(&self, settings: &Settings) -> Result<Encoding, Failure> {

@@ -10,8 +10,8 @@ use pgleash_policy::{AgentPooling, Config, Login, Policy, Secret};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use crate::Failure;
 use crate::allowance::Allowance;
+use crate::{Failure, bulk};
 
 /// As one config declares it. A reload makes a successor.
 #[derive(Clone)]
@@ -90,14 +90,16 @@ impl Agent {
     /// Runs `parse` off the I/O threads, in its turn.
     pub fn parse_elsewhere<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         &self,
+        bytes: usize,
         parse: F,
     ) -> impl Future<Output = Result<T, Failure>> + use<T, F> {
         let parser = self.parser.clone();
         async move {
             let turn = parser.acquire_owned().await;
-            let parsed = tokio::task::spawn_blocking(move || (parse(), turn).0).await;
-            parsed
-                .map_err(|_| Failure::refusal("XX000", "gate", "the statement could not be judged"))
+            let parsed = bulk::elsewhere(bytes, move || (parse(), turn).0).await;
+            parsed.ok_or_else(|| {
+                Failure::refusal("XX000", "gate", "the statement could not be judged")
+            })
         }
     }
 

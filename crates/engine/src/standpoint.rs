@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use pgleash_connect::Dsn;
 use pgleash_gate::{Catalog, Context, Gate, Refusal, SearchPath, Verdict};
-use pgleash_policy::{Config, Policy, Secret};
+use pgleash_policy::{Config, Login, Policy, Secret};
 use pgleash_upstream::{Database, Profile, UpstreamError};
 
 use crate::agent::Agent;
@@ -33,44 +33,91 @@ pub enum Barred {
     Unreachable(#[from] UpstreamError),
 }
 
-impl Standpoint {
-    /// At the Postgres door.
-    pub async fn take(config: &Config, agent: &str, database: &str) -> Result<Self, Barred> {
-        let (agent, database) = (agent.into(), database.into());
-        Self::of(config, &Visitor { agent, database, ..Visitor::default() }).await
-    }
+/// Gives the standpoints of a config. Each database's catalog is read once for all of its agents.
+#[derive(Default)]
+pub struct Standpoints {
+    databases: HashMap<String, Result<Arc<Database>, UpstreamError>>,
+    /// By database, and by upstream role where that is not the DSN's.
+    views: HashMap<(String, Option<String>), Result<View, UpstreamError>>,
+}
 
-    /// As a caller of tools.
-    pub(crate) async fn for_tools(
+type View = (Arc<Catalog>, Arc<Profile>);
+
+impl Standpoints {
+    /// At the Postgres door, or as a caller of tools.
+    pub async fn take(
+        &mut self,
         config: &Config,
-        agent: &str,
-        database: &str,
-    ) -> Result<Self, Barred> {
-        let standpoint = Self::of(config, &tool_visitor(agent, database)).await?;
-        Ok(Self { agent: Agent::clone(standpoint.agent.for_tools()), ..standpoint })
-    }
-
-    async fn of(config: &Config, visitor: &Visitor) -> Result<Self, Barred> {
-        let Visitor { agent, database, .. } = visitor;
+        (agent, name): (&str, &str),
+        for_tools: bool,
+    ) -> Result<Standpoint, Barred> {
+        let visitor = tool_visitor(agent, name);
+        let visitor = Visitor { tool: visitor.tool.filter(|_| for_tools), ..visitor };
         let (declared, policy) = Agent::declaration(config, agent).ok_or_else(unknown_agent)?;
         let agent = Agent::new(0, declared, policy);
-        check_reach(&agent.policy, visitor)?;
-        let declared = config.database(database).ok_or_else(|| no_such_database(database))?;
-        let login = upstream_login(&agent, &declared, visitor);
-        let mut declared = declared.into_owned();
-        if std::mem::take(&mut declared.logs_in_as_client) {
-            // There is no other login to read the catalog with.
-            let dsn =
-                Dsn::resolve(&declared.primary, login.as_ref()).map_err(UpstreamError::from)?;
-            declared.primary = Secret::Literal(dsn.spell());
-        }
-        let database = Database::start(database, &declared, login.as_slice())?;
-        database.first_contact().await?;
-        let profile = database.role(login.as_ref()).profile().await?;
-        let catalog = database.refresh_catalog().await?;
-        Ok(Self { agent, catalog, profile, search_paths: HashMap::default() })
+        check_reach(&agent.policy, &visitor)?;
+        let declared = config.database(name).ok_or_else(|| no_such_database(name))?;
+        let login = upstream_login(&agent, &declared, &visitor);
+        let key = (name.to_owned(), login.as_ref().map(|login| login.user.clone()));
+        let view = match self.views.get(&key) {
+            Some(known) => known.clone(),
+            None => {
+                let view = self.view(config, (name, declared.into_owned()), login).await;
+                self.views.entry(key).or_insert(view).clone()
+            }
+        };
+        let (catalog, profile) = view?;
+        let agent = if for_tools { Agent::clone(agent.for_tools()) } else { agent };
+        Ok(Standpoint { agent, catalog, profile, search_paths: HashMap::default() })
     }
 
+    async fn view(
+        &mut self,
+        config: &Config,
+        (name, mut declared): (&str, pgleash_policy::Database),
+        login: Option<Login>,
+    ) -> Result<View, UpstreamError> {
+        let database = if std::mem::take(&mut declared.logs_in_as_client) {
+            // There is no other login to read the catalog with.
+            let dsn = Dsn::resolve(&declared.primary, login.as_ref())?;
+            declared.primary = Secret::Literal(dsn.spell());
+            open_aside(name, &declared, login.iter()).await?
+        } else if let Some(shared) = self.databases.get(name) {
+            shared.clone()?
+        } else {
+            let logins = config.agents.values().filter_map(|agent| agent.login.as_ref());
+            let opened = open_aside(name, &declared, logins).await;
+            self.databases.entry(name.to_owned()).or_insert(opened).clone()?
+        };
+        let profile = database.role(login.as_ref()).profile().await?;
+        // Or each role would keep a connection.
+        database.reconnect();
+        let catalog = match database.catalog() {
+            Ok(catalog) => catalog,
+            Err(_) => database.refresh_catalog().await?,
+        };
+        Ok((catalog, profile))
+    }
+}
+
+/// On connections that no engine has. The fault of one of `logins` is left for its role to find.
+pub(crate) async fn open_aside(
+    name: &str,
+    declared: &pgleash_policy::Database,
+    logins: impl Iterator<Item = &Login>,
+) -> Result<Arc<Database>, UpstreamError> {
+    let is_readable =
+        |login: &&Login| Database::check(declared, std::slice::from_ref(login)).is_ok();
+    let logins: Vec<_> = logins.filter(is_readable).cloned().collect();
+    let database = Database::start(name, declared, &logins)?;
+    match database.first_contact().await {
+        Err(UpstreamError::Superuser(role)) if logins.iter().any(|it| *it.user == *role) => {}
+        contact => contact?,
+    }
+    Ok(database)
+}
+
+impl Standpoint {
     pub fn policy(&self) -> &Policy {
         &self.agent.policy
     }

@@ -5,19 +5,15 @@
 //! may be in a file that has just been rewritten: all who ask share the next sweep of the files.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use pgleash_connect::{SecretError, read_secret};
+use pgleash_connect::{SecretError, Stamp, read_secret};
 use pgleash_policy::{Config, Secret};
 use ring::digest::{SHA256, digest};
 use tokio::time::{Instant, sleep_until};
 
-/// A file may change again within the tick of its timestamps, which is this long at worst.
-const COARSEST_TICK: Duration = Duration::from_secs(2);
 /// Sweeps rest this many times as long as they take.
 const REST: u32 = 20;
 
@@ -47,9 +43,6 @@ struct Bearer {
     secret: Secret,
     last_read: Mutex<Option<(Stamp, Digest)>>,
 }
-
-/// A file's device, inode, size and time of change. A token that is not in a file has the default.
-type Stamp = (u64, u64, u64, Duration);
 
 struct Sweep {
     began: Instant,
@@ -130,7 +123,7 @@ impl Tokens {
 impl Bearer {
     /// Of the token as it is now.
     fn digest(&self) -> Result<Digest, TokenError> {
-        let stamp = self.stamp();
+        let stamp = Stamp::of(&self.secret);
         if let Some((_, digest)) = self.last_read.lock().filter(|(last, _)| Some(*last) == stamp) {
             return Ok(digest);
         }
@@ -147,15 +140,6 @@ impl Bearer {
         let digest = digest_of(token.expose().as_bytes());
         *self.last_read.lock() = stamp.map(|stamp| (stamp, digest));
         Ok(digest)
-    }
-
-    /// `None` while the file is too fresh for its next change to be sure to show.
-    fn stamp(&self) -> Option<Stamp> {
-        let Secret::File(path) = &self.secret else { return Some(Stamp::default()) };
-        let file = path.metadata().ok()?;
-        let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec() as u32);
-        let is_settled = changed + COARSEST_TICK < SystemTime::UNIX_EPOCH.elapsed().ok()?;
-        is_settled.then(|| (file.dev(), file.ino(), file.len(), changed))
     }
 }
 

@@ -222,6 +222,12 @@ impl Database {
         }
     }
 
+    /// Whether it is certain that nothing has this name now, which is far cheaper to learn than
+    /// that the whole catalog is unchanged.
+    pub async fn lacks(&self, name: &str) -> bool {
+        self.snapshot.lacks(name).await
+    }
+
     pub fn may_use_primary(&self) -> bool {
         self.cluster.routing.primary_allowed
     }

@@ -1,8 +1,8 @@
 //! Keeps the catalog snapshot current: on a timer, and when a statement names something unknown.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -23,6 +23,7 @@ use crate::server::{CONNECT_LIMIT, Cluster, Server};
 /// No statement is judged against a snapshot that was last confirmed longer ago.
 pub(crate) const SHELF_LIFE: Duration = Duration::from_secs(60);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) const LOAD_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// A finished round's number and its failure.
@@ -41,15 +42,16 @@ pub(crate) struct Snapshot {
     rounds_begun: AtomicU64,
     /// From the latest keeper.
     finished: Mutex<watch::Receiver<Round>>,
+    line: Mutex<Weak<Line>>,
     /// Takes the keeper's place while there is none.
     pub glance: Arc<tokio::sync::Mutex<Glance>>,
 }
 
 impl Snapshot {
     pub(crate) fn new(roles: BTreeSet<String>) -> Self {
-        let (confirmed, wanted, rounds_begun, glance) = Default::default();
+        let (confirmed, wanted, rounds_begun, line, glance) = Default::default();
         let finished = Mutex::new(watch::Sender::default().subscribe());
-        Self { confirmed, roles: Mutex::new(roles), wanted, rounds_begun, finished, glance }
+        Self { confirmed, roles: Mutex::new(roles), wanted, rounds_begun, finished, line, glance }
     }
 
     pub(crate) fn roles(&self) -> Vec<String> {
@@ -89,6 +91,16 @@ impl Snapshot {
         }
     }
 
+    /// False if that cannot be told at the moment.
+    pub(crate) async fn lacks(&self, name: &str) -> bool {
+        let line = self.line.lock().upgrade();
+        let probe = async {
+            let line = line?;
+            catalog::has_name(&line.lock().await.as_ref()?.client, name).await.ok()
+        };
+        timeout(PROBE_TIMEOUT, probe).await == Ok(Some(false))
+    }
+
     /// Waits for a round that begins after the call. All who wait share it.
     pub(crate) async fn refresh(&self) -> Result<Arc<Catalog>, UpstreamError> {
         let round = self.rounds_begun.load(SeqCst) + 1;
@@ -110,24 +122,38 @@ struct Source {
     client: Client,
 }
 
+/// The keeper's connection, which probes for a name use between its rounds.
+type Line = tokio::sync::Mutex<Option<Source>>;
+
+struct Loaded {
+    catalog: Arc<Catalog>,
+    /// How many roles it was loaded for.
+    roles: usize,
+    fingerprint: Fingerprint,
+    /// The server's, just before the fingerprint was last taken.
+    moment: String,
+}
+
 pub(crate) struct Keeper {
     snapshot: Arc<Snapshot>,
     cluster: Arc<Cluster>,
 
     /// Dropped with the keeper, so that nobody waits for it in vain.
     finished: watch::Sender<Round>,
-    source: Option<Source>,
+    line: Arc<Line>,
+    in_use: Option<ServerId>,
     /// The furthest that a standby had replayed at the last round.
     front: i64,
-    /// With the number of roles that it was loaded for.
-    loaded: Option<(Fingerprint, usize, Arc<Catalog>)>,
+    loaded: Option<Loaded>,
 }
 
 impl Keeper {
     pub(crate) fn new(cluster: Arc<Cluster>, snapshot: Arc<Snapshot>) -> Self {
         let finished = watch::Sender::default();
         *snapshot.finished.lock() = finished.subscribe();
-        Self { snapshot, cluster, finished, source: None, front: 0, loaded: None }
+        let line = Arc::default();
+        *snapshot.line.lock() = Arc::downgrade(&line);
+        Self { snapshot, cluster, finished, line, in_use: None, front: 0, loaded: None }
     }
 
     /// Checks keep the server busy for a twentieth of the time at most, or a fifth under requests.
@@ -151,7 +177,7 @@ impl Keeper {
                 Err(_) => (Duration::ZERO, Duration::from_secs(1)),
             };
             let rest = began.elapsed() + cost * 3;
-            sleep(rest.clamp(Duration::from_millis(50), Duration::from_secs(5))).await;
+            sleep(rest.clamp(Duration::from_millis(10), Duration::from_secs(5))).await;
             let _ = timeout(interval, self.snapshot.wanted.notified()).await;
         }
     }
@@ -191,14 +217,16 @@ impl Keeper {
             return cluster.authority().cloned();
         };
         let front = std::mem::replace(&mut self.front, first.parity.replayed());
-        let in_use = self.source.as_ref().map(|source| source.server.0);
-        let kept = standbys().find(|it| Some(it.id) == in_use && it.parity.replayed() >= front);
+        let kept =
+            standbys().find(|it| Some(it.id) == self.in_use && it.parity.replayed() >= front);
         Some(kept.unwrap_or(first).clone())
     }
 
     /// The fingerprint comes first, so a change during a load causes another.
     async fn confirm(&mut self, server: &Server) -> Result<Duration, UpstreamError> {
-        let source = match self.source.take() {
+        let mut line = self.line.clone().lock_owned().await;
+        self.in_use = None;
+        let source = match line.take() {
             Some(source)
                 if source.server == (server.id, server.generation())
                     && !source.client.is_closed() =>
@@ -212,20 +240,25 @@ impl Keeper {
             }
         };
         let at = Instant::now();
-        let fingerprint =
-            within(CHECK_TIMEOUT, async { Ok(catalog::fingerprint(&source.client).await?) })
-                .await?;
+        let check = async {
+            let moment = catalog::moment(&source.client).await?;
+            Ok(match self.loaded.as_ref().filter(|known| known.moment == moment) {
+                Some(known) => (known.fingerprint.clone(), moment),
+                None => (catalog::fingerprint(&source.client).await?, moment),
+            })
+        };
+        let (fingerprint, moment) = within(CHECK_TIMEOUT, check).await?;
         let cost = at.elapsed();
         let roles = self.snapshot.roles.lock().len();
         let catalog = match &self.loaded {
-            Some((known, loaded_for, catalog)) if (known, *loaded_for) == (&fingerprint, roles) => {
-                catalog.clone()
+            Some(known) if (&known.fingerprint, known.roles) == (&fingerprint, roles) => {
+                known.catalog.clone()
             }
             _ => Arc::new(within(LOAD_TIMEOUT, self.load(&source.client)).await?),
         };
         self.snapshot.confirm(catalog.clone(), at);
-        self.loaded = Some((fingerprint, roles, catalog));
-        self.source = Some(source);
+        self.loaded = Some(Loaded { catalog, roles, fingerprint, moment });
+        (self.in_use, *line) = (Some(server.id), Some(source));
         Ok(cost)
     }
 

@@ -8,7 +8,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use pgleash_connect::read_secret;
+use pgleash_connect::{Stamp, read_secret};
 use pgleash_policy::{Agent, Config, Secret, SecretString};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::spawn_blocking;
@@ -60,6 +60,8 @@ struct Account {
     iterations: usize,
     /// The secret's text when it was last read, and what was made of it.
     current: Option<(SecretString, Verifier)>,
+    /// Of the secret, if `current` is known to come from it.
+    stamp: Option<Stamp>,
     is_reported: bool,
 }
 
@@ -85,6 +87,7 @@ impl Credentials {
                     salt: salt_key.salt(agent, SALT_BYTES),
                     iterations,
                     current,
+                    stamp: None,
                     is_reported: false,
                 })),
             };
@@ -178,8 +181,10 @@ fn stored_verifier(secret: &Secret) -> Result<Option<(SecretString, Verifier)>, 
 
 impl Account {
     async fn verifier(mut account: OwnedMutexGuard<Self>) -> Option<Verifier> {
-        match (&account.secret, &account.current) {
-            (Secret::Literal(_) | Secret::Env(_), Some((_, verifier))) => Some(verifier.clone()),
+        let is_unchanged = !matches!(account.secret, Secret::File(_))
+            || account.stamp.is_some() && account.stamp == Stamp::of(&account.secret);
+        match &account.current {
+            Some((_, verifier)) if is_unchanged => Some(verifier.clone()),
             // The thread takes the lock along: a login that is dropped cannot cause a second derivation.
             _ => spawn_blocking(move || account.refresh()).await.ok()?,
         }
@@ -187,7 +192,9 @@ impl Account {
 
     /// A secret that cannot be read any more admits nobody.
     fn refresh(&mut self) -> Option<Verifier> {
+        let stamp = Stamp::of(&self.secret);
         let outcome = self.read();
+        self.stamp = stamp.filter(|_| outcome.is_ok());
         if let Err(error) = &outcome
             && !self.is_reported
         {

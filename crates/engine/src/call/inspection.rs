@@ -11,6 +11,7 @@ use super::reader::current_catalog;
 use crate::Barred;
 use crate::agent::Agent;
 use crate::directory::{no_such_database, unknown_agent};
+use crate::standpoint::open_aside;
 
 /// It judges each statement about once.
 const SMALL_CACHE_BYTES: u64 = 1 << 20;
@@ -25,12 +26,8 @@ impl Inspection {
     /// The fault of one agent's login is left for [`Self::reader`] to find.
     pub async fn open(config: &Config, database: &str, agents: &[&str]) -> Result<Self, Barred> {
         let declared = config.database(database).ok_or_else(|| no_such_database(database))?;
-        let logins = agents.iter().filter_map(|agent| config.agent(agent)?.login.clone());
-        let logins: Vec<_> = logins
-            .filter(|login| Database::check(&declared, std::slice::from_ref(login)).is_ok())
-            .collect();
-        let database = Database::start(database, &declared, &logins)?;
-        database.first_contact().await.ok();
+        let logins = agents.iter().filter_map(|agent| config.agent(agent)?.login.as_ref());
+        let database = open_aside(database, &declared, logins).await?;
         current_catalog(&database).await?;
         Ok(Self { gate: Arc::new(Gate::new(SMALL_CACHE_BYTES)), database })
     }

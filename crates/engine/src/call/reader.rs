@@ -165,7 +165,9 @@ impl Reader {
         }
         let (reader, sql, types, catalog) =
             (self.clone(), sql.to_owned(), types.to_vec(), catalog.clone());
-        self.agent.parse_elsewhere(move || reader.judge_typed(&sql, &types, &catalog)).await
+        self.agent
+            .parse_elsewhere(sql.len(), move || reader.judge_typed(&sql, &types, &catalog))
+            .await
     }
 
     async fn in_time<T>(

@@ -114,7 +114,7 @@ impl Conversation {
             }
         }
         cursor.usage.lock().is_fetched = true;
-        if cursor.approved().is_wrapped() {
+        if cursor.approved().is_limited() {
             let mut usage = cursor.usage.lock();
             let distance = usage.distance(*seek);
             if let Err(failure) = usage.skip_within_cap(distance) {

@@ -13,9 +13,9 @@ use super::portal::{Portal, Usage};
 use super::record::Subject;
 use super::step::Reply;
 use super::{Conversation, Halt};
-use crate::Failure;
 use crate::frontend::message::Bind;
 use crate::frontend::parameters;
+use crate::{Failure, bulk};
 
 impl Conversation {
     pub(super) async fn parse(
@@ -66,12 +66,10 @@ impl Conversation {
         }
         self.names.check_new_portal(bind.portal)?;
         let prepared = self.current_statement(bind.statement, prepared).await?;
-        let parameters = parameters::render(
-            prepared.approved().text(),
-            bind,
-            prepared.parameter_types(),
-            self.encoding,
-        );
+        let sql = prepared.approved().text();
+        let parameters = bulk::in_place(sql.len() + bind.arguments.parameters.len(), || {
+            parameters::render(sql, bind, prepared.parameter_types(), self.encoding)
+        });
         let portal = self.open_portal(bind.portal, prepared, parameters, bind.arguments).await?;
         self.owe(Reply::Empty(b'2'));
         self.names.set_portal(bind.portal, Some(portal));

@@ -227,7 +227,7 @@ impl Conversation {
     }
 
     fn basis(&mut self, catalog: &Catalog) -> Basis {
-        let setting = self.transaction.settings().get("search_path").unwrap_or_default();
+        let setting = self.transaction.settings().search_path().unwrap_or_default();
         let (catalog_version, encoding) = (catalog.version(), self.encoding);
         match &self.basis {
             Some((basis, from))
@@ -263,8 +263,16 @@ impl Conversation {
     ) -> Result<(Verdict, Basis), Halt> {
         let version = catalog.version();
         let mut outcome = self.judge_on(catalog, text, types).await?;
-        if outcome.as_ref().is_err_and(Refusal::wants_fresh_catalog) {
+        if let Err(refusal) = &outcome
+            && refusal.wants_fresh_catalog()
+        {
             self.transaction.check_not_failed()?;
+            let database = self.access.database.clone();
+            if let Some(name) = &refusal.missing
+                && self.wait_for(database.lacks(name), Self::too_slow).await?
+            {
+                return Ok(outcome?);
+            }
             let catalog = self.fresh_catalog().await?;
             if catalog.version() != version {
                 outcome = self.judge_on(catalog, text, types).await?;
@@ -281,17 +289,17 @@ impl Conversation {
         types: &[u32],
     ) -> Result<Result<(Verdict, Basis), Refusal>, Halt> {
         let basis = self.basis(&catalog);
-        let is_large = text.len() > INLINE_BYTES;
+        let bytes = text.len();
         let (engine, agent) = (self.access.engine().clone(), self.access.agent.clone());
         let (text, types) = (text.clone(), types.to_vec());
         let judge = move || {
             consult(&engine, &agent, &catalog, &basis, &text, &types)
                 .map(|verdict| (verdict, basis))
         };
-        if !is_large {
+        if bytes <= INLINE_BYTES {
             return Ok(judge());
         }
-        let elsewhere = self.access.agent.parse_elsewhere(judge);
+        let elsewhere = self.access.agent.parse_elsewhere(bytes, judge);
         Ok(self.wait_for(elsewhere, Self::too_slow).await??)
     }
 }

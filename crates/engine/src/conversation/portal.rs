@@ -78,7 +78,7 @@ impl Usage {
         }
     }
 
-    /// For a portal whose query has the LIMIT wrapper, and so seems to end just past the cap:
+    /// For a portal whose query has our LIMIT, and so seems to end just past the cap:
     /// going there without delivering the rows would make it look like the true end.
     pub fn skip_within_cap(&mut self, rows: u64) -> Result<(), Failure> {
         self.meter.skipped = self.meter.skipped.saturating_add(rows);

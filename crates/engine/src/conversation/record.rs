@@ -1,17 +1,16 @@
 //! A conversation's audit records.
 
 use std::borrow::Cow;
-
 use std::sync::Arc;
 
-use pgleash_gate::{MASK, redact};
+use pgleash_gate::MASK;
 use pgleash_ledger::{Outcome, Record};
 use tokio::time::Instant;
 
 use super::judge::Prepared;
 use super::portal::Portal;
 use super::{Conversation, Halt};
-use crate::Failure;
+use crate::{Failure, bulk};
 
 /// Of a statement refused for its rate, no more than this is looked at.
 const FLOOD_TEXT: usize = 1024;
@@ -166,4 +165,8 @@ impl Conversation {
         let id = id.or(self.client.call_id());
         Record { sql, id, server, search_path, elapsed: now - self.now, ..self.access.record() }
     }
+}
+
+fn redact(sql: &str) -> Cow<'_, str> {
+    bulk::in_place(sql.len(), || pgleash_gate::redact(sql))
 }

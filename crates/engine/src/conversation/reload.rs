@@ -52,7 +52,7 @@ impl Conversation {
         if has_moved {
             // A SET that is bound already may be about a setting that is fixed by now.
             self.names.retain_portals(|portal| portal.home.is_some());
-            if self.transaction.settings().get("search_path") == Some(&profile.search_path) {
+            if self.transaction.settings().search_path() == Some(&profile.search_path) {
                 self.transaction.fix("search_path", Some(&search_path));
             }
             for name in agent.settings.keys().chain(today.settings.keys()) {

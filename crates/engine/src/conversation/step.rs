@@ -124,7 +124,7 @@ impl Conversation {
         let source = portal.source();
         if let (Kind::Fetch { is_move: true, seek, .. }, Ending::Complete(tag)) =
             (portal.approved().kind(), &ending)
-            && source.query().approved().is_wrapped()
+            && source.query().approved().is_limited()
             && *seek != Seek::Backward
         {
             source.usage.lock().skip_within_cap(

@@ -7,7 +7,7 @@ use pgleash_policy::Policy;
 
 use super::Observer;
 use super::subject::Statement;
-use crate::Failure;
+use crate::{Failure, bulk};
 
 /// What an opinion rests on. When any of it changes, the statement is judged again.
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Observer {
     }
 
     fn basis(&mut self, catalog: &Catalog) -> Basis {
-        let setting = self.settings.get("search_path").unwrap_or_default();
+        let setting = self.settings.search_path().unwrap_or_default();
         let policy = &self.access.agent.policy;
         self.basis.take_if(|Basis(grounds)| {
             grounds.catalog_version != catalog.version()
@@ -85,7 +85,7 @@ async fn work_on<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     match statement.text.len() > INLINE_BYTES {
-        true => tokio::task::spawn_blocking(work).await.ok(),
+        true => bulk::elsewhere(statement.text.len(), work).await,
         false => Some(work()),
     }
 }

@@ -13,7 +13,7 @@ use pgleash_policy::Config;
 use pgleash_upstream::UpstreamError;
 
 use crate::forecast::{Toll, counts_as_query};
-use crate::{Barred, Failure, Standpoint};
+use crate::{Barred, Failure, Standpoint, Standpoints};
 pub use findings::{Effect, Finding, Findings};
 use pace::Pace;
 
@@ -28,6 +28,7 @@ const RATES: [&str; 3] = ["queries_per_minute", "mcp.queries_per_minute", "audit
 pub struct Replay {
     config: Config,
     gate: Gate,
+    source: Standpoints,
     agents: HashMap<String, Recorded>,
     findings: Findings,
 }
@@ -43,10 +44,11 @@ struct Recorded {
 impl Replay {
     pub fn new(config: Config) -> Self {
         let gate = Gate::new(VERDICT_CACHE_BYTES);
-        Self { config, gate, agents: HashMap::default(), findings: Findings::default() }
+        let (source, agents, findings) = Default::default();
+        Self { config, gate, source, agents, findings }
     }
 
-    /// Takes the records oldest first. The first of an agent in a database reads that catalog.
+    /// Takes the records oldest first. The first in a database reads its catalog.
     pub async fn take(&mut self, entry: &Entry) {
         let rule = entry.rule.as_deref().unwrap_or_default();
         let is_unchanging = UNCHANGING.contains(&rule);
@@ -56,15 +58,12 @@ impl Replay {
         if !is_statement || entry.outcome == "started" {
             return;
         }
-        let Self { config, gate, agents, findings } = self;
+        let Self { config, gate, source, agents, findings } = self;
         let Recorded { standpoints, pace } = agents.entry(entry.agent.clone()).or_default();
         let (agent, database, key) =
             (&entry.agent, &entry.database, (entry.database.clone(), is_call));
         if !standpoints.contains_key(&key) {
-            let standpoint = match is_call {
-                true => Box::pin(Standpoint::for_tools(config, agent, database)).await,
-                false => Box::pin(Standpoint::take(config, agent, database)).await,
-            };
+            let standpoint = Box::pin(source.take(config, (agent, database), is_call)).await;
             standpoints.insert(key.clone(), standpoint);
         }
         findings.count(entry);

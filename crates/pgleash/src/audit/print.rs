@@ -131,7 +131,10 @@ fn quoted(text: &str) -> String {
 
 /// Escapes all that does not print, and squeezes spaces, with which text could be wrapped into a false line.
 pub fn inert(text: &str) -> String {
-    let mut escaped = text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\"");
+    let mut escaped = match text.bytes().all(|byte| matches!(byte, b' '..=b'~') && byte != b'\\') {
+        true => text.to_owned(),
+        false => text.escape_debug().to_string().replace("\\'", "'").replace("\\\"", "\""),
+    };
     let mut previous = None;
     escaped.retain(|c| previous.replace(c) != Some(' ') || c != ' ');
     escaped

@@ -3,7 +3,7 @@
 use std::io;
 
 use anyhow::{Context as _, ensure};
-use pgleash_engine::{Barred, Standpoint};
+use pgleash_engine::{Barred, Standpoints};
 use pgleash_gate::{Approved, Gate, Refusal};
 use pgleash_policy::Config;
 use serde_json::json;
@@ -25,12 +25,12 @@ pub(super) async fn judge(config: &Config, args: &Args) -> anyhow::Result<Report
     };
     let sql = sql.trim_start_matches('\u{feff}');
     ensure!(!sql.trim().is_empty(), "no statement was given");
-    let mut standpoint = match Standpoint::take(config, agent_name, name).await {
+    let mut standpoint = match Standpoints::default().take(config, (agent_name, name), false).await
+    {
         Ok(standpoint) => standpoint,
         Err(Barred::Refused(failure)) if failure.rule() == Some("sql") => {
             let message = failure.message().to_owned();
-            let refusal =
-                Refusal { code: "42501", rule: "sql", message, hint: None, position: None };
+            let refusal = Refusal::new("42501", "sql", message);
             return Ok(refused(sql, &refusal));
         }
         Err(barred) => return Err(barred).with_context(|| format!("databases.{name}")),
@@ -55,7 +55,7 @@ fn allowed(verdict: &[Approved]) -> Report {
 }
 
 fn refused(sql: &str, refusal: &Refusal) -> Report {
-    let Refusal { code, rule, message, hint, position } = refusal;
+    let Refusal { code, rule, message, hint, position, .. } = refusal;
     let mut text =
         format!("refused by rule {rule} ({code}): {}", message.trim_start_matches("pgleash: "));
     // Masking moves the text, and an excerpt must show no password.

@@ -21,6 +21,23 @@ const HASH_JOINS: &str = "SET LOCAL enable_nestloop = off; SET LOCAL work_mem = 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fingerprint(Vec<Option<i64>>);
 
+/// Differs once any transaction that wrote has ended, or the server's config has been reloaded.
+/// A standby's snapshot does not list its open transactions, so its place in the WAL counts too.
+pub(crate) async fn moment(client: &Client) -> Result<String, Error> {
+    let sql = "select pg_catalog.concat_ws(' ', pg_catalog.pg_current_snapshot(),
+        pg_catalog.pg_last_wal_replay_lsn(), pg_catalog.pg_conf_load_time())";
+    client.query_typed_one(sql, &[]).await?.try_get(0)
+}
+
+/// Whether a relation, function or type in any schema has this name.
+pub(crate) async fn has_name(client: &Client, name: &str) -> Result<bool, Error> {
+    let sql =
+        "select exists (select from pg_catalog.pg_class where relname operator(pg_catalog.=) $1)
+        or exists (select from pg_catalog.pg_proc where proname operator(pg_catalog.=) $1)
+        or exists (select from pg_catalog.pg_type where typname operator(pg_catalog.=) $1)";
+    client.query_typed_one(sql, &[(&name, Type::NAME)]).await?.try_get(0)
+}
+
 pub async fn fingerprint(client: &Client) -> Result<Fingerprint, Error> {
     let begin = format!("{BEGIN}; {HASH_JOINS}");
     query(client, &begin, include_str!("fingerprint.sql"), &[]).await?.try_get(0).map(Fingerprint)

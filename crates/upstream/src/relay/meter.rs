@@ -11,7 +11,7 @@ pub enum Cap {
 pub struct Meter {
     pub rows: u64,
     pub bytes: u64,
-    /// Rows that MOVE has passed over where the LIMIT wrapper counts them too.
+    /// Rows that MOVE has passed over where our LIMIT counts them too.
     pub skipped: u64,
     /// The cap that a row has run into. No later row passes, however small.
     pub reached: Option<Cap>,

@@ -2,26 +2,55 @@
 
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Settings(BTreeMap<String, String>);
+/// Each statement holds its client's against its backend's, so what that takes is kept at hand.
+#[derive(Clone, Debug, Default, Eq)]
+pub struct Settings {
+    all: BTreeMap<String, String>,
+    /// Each name and value with its length. The first `parsing` bytes are what parsing depends on.
+    packed: Box<[u8]>,
+    parsing: usize,
+    search_path: Option<Box<str>>,
+    has_transient: bool,
+}
 
 impl Settings {
+    fn new(all: BTreeMap<String, String>) -> Self {
+        let mut packed = Vec::new();
+        let mut pack = |is_wanted| {
+            let wanted = all.iter().filter(|(name, _)| bears_on_parsing(name) == is_wanted);
+            for text in wanted.flat_map(|(name, value)| [name, value]) {
+                packed.extend_from_slice(&(text.len() as u32).to_ne_bytes());
+                packed.extend_from_slice(text.as_bytes());
+            }
+            packed.len()
+        };
+        let parsing = pack(true);
+        pack(false);
+        let search_path = all.get("search_path").map(|path| path.as_str().into());
+        let has_transient = all.keys().any(|name| is_transient(name));
+        Self { all, packed: packed.into(), parsing, search_path, has_transient }
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.all.get(name).map(String::as_str)
+    }
+
+    pub fn search_path(&self) -> Option<&str> {
+        self.search_path.as_deref()
     }
 
     /// A copy in which `name` has `value`, or the server's own.
     pub fn with(&self, name: &str, value: Option<&str>) -> Self {
-        let mut settings = self.0.clone();
+        let mut settings = self.all.clone();
         match value {
             Some(value) => settings.insert(name.to_owned(), value.to_owned()),
             None => settings.remove(name),
         };
-        Self(settings)
+        Self::new(settings)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.all.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// What must be set, or reset, to get from `self` to `target`.
@@ -43,20 +72,38 @@ impl Settings {
     }
 
     pub fn parses_alike(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other) || self.parse_relevant().eq(other.parse_relevant())
+        self.parse_key() == other.parse_key()
     }
 
-    /// Postgres reads literals and resolves names when it parses, so a prepared statement is
-    /// only good under the settings that it was made with.
+    pub(super) fn parse_key(&self) -> &[u8] {
+        &self.packed[..self.parsing]
+    }
+
+    pub(super) fn has_transient(&self) -> bool {
+        self.has_transient
+    }
+
     pub(super) fn parse_relevant(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.iter().filter(|(name, _)| *name != "application_name" && !is_transient(name))
+        self.iter().filter(|(name, _)| bears_on_parsing(name))
+    }
+}
+
+impl PartialEq for Settings {
+    fn eq(&self, other: &Self) -> bool {
+        self.packed == other.packed
     }
 }
 
 impl FromIterator<(String, String)> for Settings {
     fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(pairs.into_iter().collect())
+        Self::new(pairs.into_iter().collect())
     }
+}
+
+/// Postgres reads literals and resolves names when it parses, so a prepared statement is only good
+/// under the settings that it was made with.
+fn bears_on_parsing(name: &str) -> bool {
+    name != "application_name" && !is_transient(name)
 }
 
 /// Left on a backend, one client's short timeout would fail the next client's set-up.

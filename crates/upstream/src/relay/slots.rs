@@ -139,7 +139,7 @@ impl Slots {
     fn key(&self, statement: &Statement, settings: &Settings) -> u64 {
         let mut hasher = self.index.hasher().build_hasher();
         statement.identity().hash(&mut hasher);
-        settings.parse_relevant().for_each(|setting| setting.hash(&mut hasher));
+        settings.parse_key().hash(&mut hasher);
         hasher.finish()
     }
 }

@@ -44,9 +44,10 @@ impl Link {
             Some(modes) => self.run_scratch(&format!("BEGIN READ ONLY{modes}"), Route::Nowhere),
         }
         let behind_pooler = self.behind_pooler;
-        for (name, value) in settings.iter().filter(|(name, _)| behind_pooler || is_transient(name))
-        {
-            self.assign(name, Some(value), true);
+        if behind_pooler || settings.has_transient() {
+            for (name, value) in settings.iter().filter(|it| behind_pooler || is_transient(it.0)) {
+                self.assign(name, Some(value), true);
+            }
         }
         self.current = settings.clone();
     }
