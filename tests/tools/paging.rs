@@ -144,3 +144,30 @@ async fn pages_go_on_after_a_huge_sort_value() {
     let rows = all_pages(&scene, arguments, &mut StdRng::seed_from_u64(1)).await;
     assert_eq!(rows, scene.direct("select id from notes order by body").await);
 }
+
+#[tokio::test]
+async fn a_deep_page_of_an_index_with_nulls_reads_no_earlier_rows() {
+    let table = "create table long (id int primary key, score int);
+        insert into long select n, case when n % 2 = 0 then n end from generate_series(1, 20000) n;
+        create index on long (score, id); analyze long";
+    let scene = Scene::with(table, |config| config).await;
+    let mut direct = scene.db.owner.wire().await;
+    for direction in ["asc", "desc"] {
+        let order_by = json!([{"column": "score", "direction": direction}]);
+        let mut arguments = json!({"from": "long", "order_by": order_by, "page": {"size": 500}});
+        for page in 1..=35 {
+            let answer = scene.http.ok("read_rows", arguments.clone()).await;
+            arguments["page"]["after"] = answer["next"].clone();
+            if page % 20 != 15 {
+                continue;
+            }
+            let call = calls(&scene.proxy).pop().unwrap();
+            let values = call["params"].as_array().unwrap().iter();
+            let values: Vec<_> = values.map(|value| value.as_str().unwrap()).collect();
+            let sql = format!("explain (analyze, timing off) {}", call["sql"].as_str().unwrap());
+            let plan =
+                direct.extended(&sql, &values).replies().await.ok().rows().concat().join("\n");
+            assert!(!plan.contains("Seq Scan") && !plan.contains("Rows Removed"), "{plan}");
+        }
+    }
+}

@@ -18,6 +18,8 @@ from generate_series(1, 45) n;
 
 create table keyed (like heap, primary key (id));
 alter table keyed alter flag set not null, alter folded set not null, alter sure set not null;
+create index on keyed (small, at);
+create index on keyed (word, ratio, amount, status);
 create table paired (like heap, primary key (flag, id));
 create table parted (like heap, primary key (id)) partition by hash (id);
 create table parted_0 partition of parted for values with (modulus 2, remainder 0);

@@ -19,7 +19,7 @@ mod value;
 pub use cursor::CursorKey;
 pub use filter::{Comparison, Filter};
 pub use logical::{Output, Query, Sort, SortKey, Term};
-pub use mistake::{Mistake, nearest};
+pub use mistake::{Mistake, most_alike, nearest};
 pub use paging::Position;
 pub use request::{Aggregate, Condition, Direction, Function, Operator, Order, Page, ReadRows};
 pub use table::{Column, Family, Nature, Table};

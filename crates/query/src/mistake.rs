@@ -33,7 +33,14 @@ impl Mistake {
 
 /// The few `candidates` that look most like `name`, the likeliest first.
 pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
-    const SHOWN: usize = 5;
+    most_alike(name, candidates, 5)
+}
+
+pub fn most_alike<'a>(
+    name: &str,
+    candidates: impl Iterator<Item = &'a str>,
+    count: usize,
+) -> Vec<&'a str> {
     // No real name is longer, and the comparison is quadratic.
     let name = letters(&name[..name.floor_char_boundary(128)]);
     let likeness = |candidate: &str| {
@@ -43,7 +50,7 @@ pub fn nearest<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> Vec
     };
     let mut scored: Vec<_> = candidates.map(|candidate| (likeness(candidate), candidate)).collect();
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().take(SHOWN).map(|(_, candidate)| candidate).collect()
+    scored.into_iter().take(count).map(|(_, candidate)| candidate).collect()
 }
 
 /// `orderItems`, `Order Items` and `order_items` are the same guess.

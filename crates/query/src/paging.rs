@@ -17,6 +17,9 @@ pub struct Position {
     pub skip: u64,
 }
 
+/// A column of the order, with its direction and its value in the position's row.
+type Step = (usize, Direction, Option<Value>);
+
 impl Query<'_> {
     pub(crate) fn complete_order(&mut self, is_grouped: bool) {
         let table = self.table;
@@ -73,6 +76,11 @@ impl Query<'_> {
         columns.filter(move |column| test(self.table.columns[*column].family))
     }
 
+    /// The output that each part of a keyed order sorts by.
+    pub(crate) fn sorted_outputs(&self) -> impl Iterator<Item = (usize, Direction)> {
+        self.order.iter().filter_map(|sort| Some((self.output_of(sort.column()?)?, sort.direction)))
+    }
+
     fn output_of(&self, column: usize) -> Option<usize> {
         self.outputs.iter().position(|output| output.term == Term::Column(column))
     }
@@ -83,8 +91,7 @@ impl Query<'_> {
         rows: u64,
         last: impl Fn(usize) -> Option<&'v str>,
     ) -> Position {
-        let values =
-            || self.order.iter().filter_map(|sort| self.output_of(sort.column()?)).map(&last);
+        let values = || self.sorted_outputs().map(|(output, _)| last(output));
         match self.is_keyed
             && rows > 0
             && values().flatten().map(str::len).sum::<usize>() <= MAX_KEY_BYTES
@@ -99,28 +106,48 @@ impl Query<'_> {
         }
     }
 
-    /// The rows that come after the position's row.
-    pub fn resumption(&self) -> Option<Filter> {
+    /// The rows that come after the position's row, as one or two stretches that an index can find.
+    /// An index has the NULLs at one end, and no single condition leads it to both them and values.
+    pub fn resumption(&self) -> Option<Vec<Filter>> {
         let values =
             self.position.after.as_ref()?.iter().map(|value| value.clone().map(Value::Text));
-        let steps: Vec<_> = self
-            .order
-            .iter()
-            .zip(values)
+        let steps: Vec<_> = (self.order.iter().zip(values))
             .filter_map(|(sort, value)| Some((sort.column()?, sort.direction, value)))
             .collect();
-        let is_nullable = |column: usize| self.table.columns[column].is_nullable;
+        let ((column, direction, value), later) = steps.split_first()?;
+        let null = Filter::IsNull(*column);
+        let (own, other) = match value {
+            Some(_) => {
+                let ends_in_nulls =
+                    *direction == Direction::Asc && self.table.columns[*column].is_nullable;
+                (self.beyond(&steps, Some(*column)), ends_in_nulls.then_some(null))
+            }
+            None => (
+                Filter::All(vec![null.clone(), self.beyond(later, None)]),
+                (*direction == Direction::Desc).then(|| null.negated()),
+            ),
+        };
+        let stretches: Vec<_> = [own].into_iter().chain(other).collect();
+        // Without an index, each stretch would cost a scan of the table.
+        let is_whole = stretches.len() == 1 || self.table.indexed.contains(column);
+        Some(if is_whole { stretches } else { vec![Filter::Any(stretches)] })
+    }
+
+    /// The rows after the one that has these values, less those with NULL in the column `filled`.
+    fn beyond(&self, steps: &[Step], filled: Option<usize>) -> Filter {
+        let is_nullable =
+            |column: usize| self.table.columns[column].is_nullable && Some(column) != filled;
+        let Some(&(_, direction, _)) = steps.first() else { return Filter::Any(Vec::new()) };
         // The leading columns that share a direction and hold no NULL bound an index scan.
-        let direction = steps.first()?.1;
         let lead = steps.iter().map_while(|(column, own, value)| {
             Some((*column, value.clone().filter(|_| *own == direction && !is_nullable(*column))?))
         });
         let (columns, values): (Vec<_>, Vec<_>) = lead.unzip();
         let (beyond, from) = bounds(direction);
         if columns.len() == steps.len() {
-            return Some(Filter::CompareRow(columns, beyond, values));
+            return Filter::CompareRow(columns, beyond, values);
         }
-        let exact = steps.into_iter().rev().fold(
+        let exact = steps.iter().cloned().rev().fold(
             Filter::Any(Vec::new()),
             |later, (column, direction, value)| {
                 let null = Filter::IsNull(column);
@@ -140,11 +167,11 @@ impl Query<'_> {
                 Filter::Any(ways)
             },
         );
-        Some(if columns.is_empty() {
+        if columns.is_empty() {
             exact
         } else {
             Filter::All(vec![Filter::CompareRow(columns, from, values), exact])
-        })
+        }
     }
 }
 

@@ -44,13 +44,31 @@ impl Query<'_> {
     pub fn postgres_over(&self, from: &str, parameters: Vec<Parameter>) -> Compiled {
         let column = |column: usize| format!("t.{}", quote(&self.table.columns[column].name));
         let mut writer = Writer { table: self.table, column: &column, parameters };
+        let sql = match self.resumption().unwrap_or_default().as_slice() {
+            [] => self.select(from, None, &mut writer),
+            [stretch] => self.select(from, Some(stretch), &mut writer),
+            stretches => {
+                let count = self.position.skip.saturating_add(self.size).saturating_add(1);
+                let select = |it| format!("({} LIMIT {count})", self.select(from, it, &mut writer));
+                let union = join(stretches.iter().map(Some).map(select), " UNION ALL ");
+                let order = self.sorted_outputs().map(|(output, direction)| match direction {
+                    Direction::Asc => format!("{}", output + 1),
+                    Direction::Desc => format!("{} DESC", output + 1),
+                });
+                format!("{union} ORDER BY {}", join(order, ", "))
+            }
+        };
+        Compiled { sql, parameters: writer.parameters }
+    }
+
+    fn select(&self, from: &str, stretch: Option<&Filter>, writer: &mut Writer) -> String {
+        let column = writer.column;
         let outputs = self.outputs.iter().map(|output| match output.term {
             Term::Column(column) => (writer.column)(column),
             term => format!("{} AS {}", writer.term(term), quote(&output.name)),
         });
         let mut sql = format!("SELECT {} FROM {from} AS t", join(outputs, ", "));
-        let resumption = self.resumption();
-        let filters = self.filters.iter().chain(&resumption).map(|filter| writer.filter(filter));
+        let filters = self.filters.iter().chain(stretch).map(|filter| writer.filter(filter));
         add_clause(&mut sql, " WHERE ", join(filters, " AND "));
         add_clause(&mut sql, " GROUP BY ", join(self.group_by.iter().copied().map(column), ", "));
         let order = self.order.iter().map(|sort| {
@@ -68,7 +86,7 @@ impl Query<'_> {
             }
         });
         add_clause(&mut sql, " ORDER BY ", join(order, ", "));
-        Compiled { sql, parameters: writer.parameters }
+        sql
     }
 }
 

@@ -125,7 +125,8 @@ fn made_up(columns: impl Iterator<Item = crate::Column>, key: usize) -> Table {
         column
     };
     let columns = columns.enumerate().map(shortened).collect();
-    Table { schema: String::new(), name: String::new(), columns, keys: vec![(0..key).collect()] }
+    let (schema, name, indexed) = Default::default();
+    Table { schema, name, columns, keys: vec![(0..key).collect()], indexed }
 }
 
 impl<'a> Planner<'a, '_> {

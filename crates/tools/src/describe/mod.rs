@@ -4,6 +4,7 @@ mod search;
 mod shape;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -88,13 +89,10 @@ async fn one_table(
 }
 
 async fn list(call: &Call<'_>, search: Search, model: Model) -> Result<String, ToolError> {
-    let all = Survey::TablesAndColumns.readable(&call.reader).await?;
-    let (found, nothing, search, model) = off_thread(move || {
-        let (found, others) = search.rank(without_partitions(all), &model);
-        let nothing = found.is_empty().then(|| search.nothing_among(&others));
-        (found, nothing, search, model)
-    })
-    .await?;
+    let (search, model) = (Arc::new(search), Arc::new(model));
+    // Most of a survey's cost is in the columns, which a long list does not show.
+    let survey = if search.is_empty() { Survey::Tables } else { Survey::TablesAndColumns };
+    let (mut found, nothing) = find(call, survey, &search, &model).await?;
     let config = call.toolbox.engine.config();
     let database = config.databases.get(&call.visitor.database).filter(|_| search.is_empty());
     let description = database.and_then(|database| database.description.as_deref());
@@ -109,6 +107,10 @@ async fn list(call: &Call<'_>, search: Search, model: Model) -> Result<String, T
             listing.notes.extend(nothing);
             return Ok(listing.to_json());
         }
+    }
+    let names_fit = found.iter().map(|it| it.sql_name.len() + 10).sum::<usize>() <= budget;
+    if search.is_empty() && names_fit {
+        (found, _) = find(call, Survey::TablesAndColumns, &search, &model).await?;
     }
     // No entry is shorter than its keys.
     let candidates = || found.iter().take(budget / 10);
@@ -129,6 +131,23 @@ async fn list(call: &Call<'_>, search: Search, model: Model) -> Result<String, T
         });
     }
     Ok(listing.to_json())
+}
+
+/// The best first, and what to say if there are none.
+async fn find(
+    call: &Call<'_>,
+    survey: Survey,
+    search: &Arc<Search>,
+    model: &Arc<Model>,
+) -> Result<(Vec<Entry>, Option<String>), ToolError> {
+    let (all, search, model) =
+        (survey.readable(&call.reader).await?, search.clone(), model.clone());
+    off_thread(move || {
+        let (found, others) = search.rank(without_partitions(all), &model);
+        let nothing = found.is_empty().then(|| search.nothing_among(&others));
+        (found, nothing)
+    })
+    .await
 }
 
 impl<'a, T: Serialize> Listing<'a, T> {

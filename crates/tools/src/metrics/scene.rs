@@ -53,7 +53,7 @@ impl Scene {
 /// Of a table that does not exist, and so has only a name to be judged by.
 fn would_deny(policy: &Policy, source: &Name) -> bool {
     let is_outside = |schemas: &Vec<String>| !source.schema.iter().any(|it| schemas.contains(it));
-    policy.deny_tables.iter().any(|denied| denied.name == source.name)
+    policy.deny_tables.named(&source.name).next().is_some()
         || policy.schemas.as_ref().is_some_and(is_outside)
 }
 

@@ -7,11 +7,12 @@ mod layout;
 mod recent;
 mod survey;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pgleash_engine::Reader;
 use pgleash_policy::Name;
-use pgleash_query::{Table, nearest};
+use pgleash_query::{Table, most_alike, nearest};
 use serde::de::DeserializeOwned;
 
 use crate::ToolError;
@@ -19,6 +20,9 @@ pub(crate) use exact::{Standing, standings};
 pub(crate) use layout::{Column, ForeignKey, Index, Layout};
 pub(crate) use recent::RecentTables;
 pub(crate) use survey::{Entry, Survey};
+
+/// Of the tables that a hint names.
+const SHOWN: usize = 5;
 
 /// What a name given by an agent stands for.
 pub(crate) enum Found {
@@ -98,15 +102,40 @@ pub(crate) async fn no_such_table(reader: &Reader, name: &str) -> ToolError {
 
 /// A hint for a table's name that was not found.
 pub(crate) async fn suggest(reader: &Reader, name: &str) -> String {
-    let entries = Survey::Tables.readable(reader).await.unwrap_or_default();
+    let entries = candidates(reader, name).await.unwrap_or_default();
     format!("{}describe_tables lists and searches the tables.", nearest_tables(name, &entries))
+}
+
+/// Readable tables, among which are those most like `name`.
+async fn candidates(reader: &Reader, name: &str) -> Result<Vec<Entry>, ToolError> {
+    /// Asking for the grants on every table of a large database takes Postgres half a second.
+    const SHORTLIST: usize = 200;
+    let (own, catalog, bare) = (reader.clone(), reader.catalog().await?, bare(name).to_owned());
+    let shortlist = off_thread(move || {
+        let schemas = own.policy().schemas.as_ref();
+        let tables = catalog.table_names();
+        let tables = tables.filter(|it| schemas.is_none_or(|all| all.iter().any(|s| s == it.0)));
+        let names: BTreeSet<_> = tables.map(|(_, name)| name).collect();
+        let alike = most_alike(&bare, names.into_iter(), SHORTLIST);
+        alike.into_iter().map(str::to_owned).collect::<Vec<_>>()
+    });
+    let shortlist = shortlist.await?;
+    if shortlist.len() == SHORTLIST {
+        let entries = Survey::Named(shortlist).readable(reader).await?;
+        if entries.len() >= SHOWN {
+            return Ok(entries);
+        }
+    }
+    Survey::Tables.readable(reader).await
+}
+
+fn bare(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name).trim_matches('"')
 }
 
 /// A sentence, or nothing if there are no tables.
 pub(crate) fn nearest_tables(name: &str, entries: &[Entry]) -> String {
-    const SHOWN: usize = 5;
-    let bare = name.rsplit('.').next().unwrap_or(name).trim_matches('"');
-    let near = nearest(bare, entries.iter().map(|entry| &*entry.name));
+    let near = nearest(bare(name), entries.iter().map(|entry| &*entry.name));
     let spelled = |near| entries.iter().filter(move |it| it.name == near).map(|it| &*it.sql_name);
     let names: Vec<_> = near.into_iter().flat_map(spelled).take(SHOWN).collect();
     if names.is_empty() {

@@ -24,12 +24,13 @@ from (
         end::int8 as row_estimate,
         d.description,
         case when $1::json -> 'columns' is null then '{}' else array(
-            select json_build_array(attname, (
+            -- A subquery on `c` alone runs once for the table, and spares most columns their own.
+            select json_build_array(attname, case when exists (select from pg_description where objoid = c.oid) then (
                 select description from pg_description
-                where (objoid, classoid, objsubid) = (attrelid, 'pg_class'::regclass, attnum)))
+                where (objoid, classoid, objsubid) = (attrelid, 'pg_class'::regclass, attnum)) end)
             from pg_attribute
             where attrelid = c.oid and attnum > 0 and not attisdropped
-                and has_column_privilege(attrelid, attnum, 'select')
+                and ((select has_table_privilege(c.oid, 'select')) or has_column_privilege(attrelid, attnum, 'select'))
             order by attnum
         ) end as columns
     from pg_class c
