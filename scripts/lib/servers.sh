@@ -96,12 +96,12 @@ set_key() {
     sed -i.old "s|^$1 = .*|$1 = $2|" pgleash.toml
 }
 
-# start_proxy BINARY: serves pgleash.toml on free ports, and leaves its agent's DSN in $agent_dsn.
+# start_proxy BINARY [OPTION...]: serves pgleash.toml on free ports, and leaves its agent's DSN in $agent_dsn.
 start_proxy() {
     proxy_port=$(free_port) http_port=$(free_port)
     set_key postgres "\"127.0.0.1:$proxy_port\""
     set_key http "\"127.0.0.1:$http_port\""
-    start_daemon pgleash.log proxy_is_ready "$1" serve --config pgleash.toml
+    start_daemon pgleash.log proxy_is_ready "$1" serve --config pgleash.toml "${@:2}"
     # shellcheck disable=SC2034
     agent_dsn=$(sed -n "s|^ *psql \(.*:\)[0-9]*/|\1$proxy_port/|p" init.log)
 }

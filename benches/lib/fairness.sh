@@ -1,0 +1,51 @@
+# shellcheck shell=bash disable=SC2154
+# The 99th percentile of a polite agent's point reads, alone and beside a neighbour who is not polite.
+
+readonly POLITE_RATE=500
+
+# neighbour KIND DSN: sends statements on several connections, whatever the answers, until it is killed.
+neighbour() {
+    local client
+    for ((client = 0; client < CLIENTS; client++)); do
+        while cat "$1.sql"; do :; done 2>/dev/null | psql -Xq "$2" &>/dev/null &
+        neighbours+=($!)
+    done
+}
+
+# p99 KIND WHO alone|beside SECONDS: in µs, from sending a statement to having its answer.
+p99() {
+    local route=pgleash neighbours=()
+    [[ $2 != pgbouncer ]] || route=pgbouncer
+    # An agent of its own for each turn, which starts with all of its allowances.
+    dsn[limited]=${dsn[pgleash]/agent:/$1_${round:-0}:}
+    if [[ $3 == beside ]]; then
+        neighbour "$1" "${dsn[$2]}"
+        sleep 0.5
+    fi
+    rm -f latency.*
+    pgbench --no-vacuum --scale="$SCALE" --file="$benches/workloads/point.sql" --rate=$POLITE_RATE --time="$4" \
+        --log --log-prefix=latency "${dsn[$route]}" &>load.log || fail "the polite agent failed: $(cat load.log)"
+    if [[ $3 == beside ]]; then
+        kill "${neighbours[@]}" || fail "the neighbour did not last"
+        # For its last statements to end.
+        sleep 1
+    fi
+    awk '{ print $3 - $7 }' latency.* | sort -n | awk '{ time[NR] = $1 } END { print time[int(NR * 0.99 + 0.5)] }'
+}
+
+fairness() {
+    local kind who count
+    seq -f 'SELECT abalance FROM pgbench_accounts WHERE aid = %.0f;' 100000 >flood.sql
+    # Each is of another shape, and all of it must be parsed.
+    for count in {61600..61649}; do
+        echo "SELECT count(*) FROM pgbench_branches WHERE $(seq -s ' OR ' -f 'bid = %.0f' 1000001 $((1000000 + count)));"
+    done >large.sql
+    for kind in flood large; do
+        for ((count = 0; count <= rounds; count++)); do add_agent "${kind}_$count" default; done
+    done
+    start_pgleash
+    for kind in flood large; do
+        for who in limited roomy pgbouncer; do in_turns p99 $kind $who alone beside; done
+    done >samples
+    report fairness
+}
