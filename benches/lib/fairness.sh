@@ -3,11 +3,20 @@
 
 readonly POLITE_RATE=500
 
+send_flood() {
+    cat flood.sql
+}
+
+# Under a new name each time, so that all of it must be parsed.
+send_large() {
+    printf 'SELECT count(*) AS n%s ' "$SRANDOM" && cat large.sql
+}
+
 # neighbour KIND DSN: sends statements on several connections, whatever the answers, until it is killed.
 neighbour() {
     local client
     for ((client = 0; client < CLIENTS; client++)); do
-        while cat "$1.sql"; do :; done 2>/dev/null | psql -Xq "$2" &>/dev/null &
+        while "send_$1"; do :; done 2>/dev/null | psql -Xq "$2" &>/dev/null &
         neighbours+=($!)
     done
 }
@@ -36,10 +45,7 @@ p99() {
 fairness() {
     local kind who count
     seq -f 'SELECT abalance FROM pgbench_accounts WHERE aid = %.0f;' 100000 >flood.sql
-    # Each is of another shape, and all of it must be parsed.
-    for count in {61600..61649}; do
-        echo "SELECT count(*) FROM pgbench_branches WHERE $(seq -s ' OR ' -f 'bid = %.0f' 1000001 $((1000000 + count)));"
-    done >large.sql
+    echo "FROM pgbench_branches WHERE $(seq -s ' OR ' -f 'bid = %.0f' 1000001 1061650);" >large.sql
     for kind in flood large; do
         for ((count = 0; count <= rounds; count++)); do add_agent "${kind}_$count" default; done
     done

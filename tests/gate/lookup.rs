@@ -24,6 +24,9 @@ const SCHEMA: &str = "
     create table parent (id int primary key); create table child () inherits (parent);
     create view rich as select * from accounts;
     create function twice(n int) returns int language sql as 'select 2 * n';
+    create function spread(int, int) returns setof int language sql immutable
+        begin atomic select generate_series($1, $2); end;
+    create operator ### (leftarg = int, rightarg = int, function = spread);
     insert into keys values (1, 1, 1, 1, '1', '1', '1', '2026-01-02', 'red', '1', null),
         (-1, -2147483648, 3000000000, 1.5, 'it''s', 'a', 'a', 'infinity', 'blue', 'a', gen_random_uuid());";
 
@@ -100,6 +103,7 @@ async fn only_reads_by_a_whole_unique_key_are_lookups() {
         "select * from accounts a (bid, aid) where aid = 1",
         "select generate_series(1, 9) from accounts where aid = 1",
         "select (select count(*) from branches) from accounts where aid = 1",
+        "select aid ### 9 from accounts where aid = 1",
         "select twice(aid) from accounts where aid = 1",
         "select 'now'::date from accounts where aid = 1",
         "select 1 from accounts where aid = 1 group by rollup (bid)",

@@ -171,3 +171,18 @@ async fn a_deep_page_of_an_index_with_nulls_reads_no_earlier_rows() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_request_that_fits_one_page_fits_the_next() {
+    let (scene, mut random) = (scene().await, StdRng::seed_from_u64(5));
+    let days = vec![json!({"column": "at", "op": "eq", "value": "2026-10-25"}); 9000];
+    let arguments = json!({
+        "from": "keyed", "columns": ["id"], "order_by": [{"column": "small"}],
+        "where": [{"any": days}, {"column": "id", "op": "lt", "value": 20}],
+    });
+    let rows = all_pages(&scene, arguments, &mut random).await;
+    let expected =
+        "select id from keyed where at::date = '2026-10-25' and id < 20 order by small, id";
+    assert!(rows.len() > 11, "it must take two pages");
+    assert_eq!(rows, scene.direct(expected).await);
+}

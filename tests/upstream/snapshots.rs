@@ -89,3 +89,13 @@ async fn a_name_is_lacking_only_while_nothing_has_it() {
         assert!(!database.lacks(name).await, "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_server_that_tells_no_moment_is_summed_each_time() {
+    let db = Postgres::shared().database().await;
+    db.execute_as_admin("revoke execute on function pg_conf_load_time() from public").await;
+    let database = start(&config(&db.owner)).await;
+    let first = database.catalog().unwrap().version();
+    db.execute("create table later ()").await;
+    assert_ne!(database.refresh_catalog().await.unwrap().version(), first);
+}

@@ -91,7 +91,7 @@ impl Standpoints {
         };
         let profile = database.role(login.as_ref()).profile().await?;
         // Or each role would keep a connection.
-        database.reconnect();
+        database.hang_up();
         let catalog = match database.catalog() {
             Ok(catalog) => catalog,
             Err(_) => database.refresh_catalog().await?,

@@ -23,12 +23,9 @@ type Step = (usize, Direction, Option<Value>);
 impl Query<'_> {
     pub(crate) fn complete_order(&mut self, is_grouped: bool) {
         let table = self.table;
-        let is_pinned = |column: &usize| {
-            self.filters.iter().any(|filter| matches!(filter, Filter::Compare(pinned, Comparison::Eq, _) if pinned == column))
-        };
         let is_single = match is_grouped {
             true => self.group_by.is_empty(),
-            false => table.keys.iter().any(|key| key.iter().all(is_pinned)),
+            false => table.keys.iter().any(|key| key.iter().all(|column| self.is_pinned(*column))),
         };
         if is_single {
             return self.order.clear();
@@ -59,6 +56,12 @@ impl Query<'_> {
                 self.outputs.push(table.output(column));
             }
         }
+    }
+
+    fn is_pinned(&self, column: usize) -> bool {
+        let pins =
+            |it: &Filter| matches!(it, Filter::Compare(own, Comparison::Eq, _) if *own == column);
+        self.filters.iter().any(pins)
     }
 
     fn all_that_shows(&self) -> Vec<SortKey> {
@@ -129,7 +132,10 @@ impl Query<'_> {
         };
         let stretches: Vec<_> = [own].into_iter().chain(other).collect();
         // Without an index, each stretch would cost a scan of the table.
-        let is_whole = stretches.len() == 1 || self.table.indexed.contains(column);
+        let leads = |index: &Vec<usize>| {
+            index.iter().find(|own| *own == column || !self.is_pinned(**own)) == Some(column)
+        };
+        let is_whole = stretches.len() == 1 || self.table.indexes.iter().any(leads);
         Some(if is_whole { stretches } else { vec![Filter::Any(stretches)] })
     }
 

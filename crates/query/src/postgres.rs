@@ -4,6 +4,8 @@ use crate::{Comparison, Direction, Family, Filter, Function, Query, SortKey, Tab
 
 const INT8: u32 = 20;
 const NUMERIC: u32 = 1700;
+/// A union has every filter twice, which must not take a later page past a limit that the first was within.
+const MAX_UNION_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Compiled {
@@ -43,22 +45,38 @@ impl Query<'_> {
     /// The same with `from`, which has these `parameters`, in the place of its table.
     pub fn postgres_over(&self, from: &str, parameters: Vec<Parameter>) -> Compiled {
         let column = |column: usize| format!("t.{}", quote(&self.table.columns[column].name));
-        let mut writer = Writer { table: self.table, column: &column, parameters };
-        let sql = match self.resumption().unwrap_or_default().as_slice() {
-            [] => self.select(from, None, &mut writer),
-            [stretch] => self.select(from, Some(stretch), &mut writer),
-            stretches => {
-                let count = self.position.skip.saturating_add(self.size).saturating_add(1);
-                let select = |it| format!("({} LIMIT {count})", self.select(from, it, &mut writer));
-                let union = join(stretches.iter().map(Some).map(select), " UNION ALL ");
-                let order = self.sorted_outputs().map(|(output, direction)| match direction {
-                    Direction::Asc => format!("{}", output + 1),
-                    Direction::Desc => format!("{} DESC", output + 1),
-                });
-                format!("{union} ORDER BY {}", join(order, ", "))
+        let stretches = self.resumption().unwrap_or_default();
+        let union = (stretches.len() > 1).then(|| {
+            let mut writer =
+                Writer { table: self.table, column: &column, parameters: parameters.clone() };
+            Compiled {
+                sql: self.union(from, &stretches, &mut writer),
+                parameters: writer.parameters,
             }
+        });
+        let is_small = |union: &Compiled| {
+            let values = union.parameters.iter().map(|parameter| parameter.text.len());
+            union.sql.len() + values.sum::<usize>() <= MAX_UNION_BYTES
         };
-        Compiled { sql, parameters: writer.parameters }
+        union.filter(is_small).unwrap_or_else(|| {
+            let mut writer = Writer { table: self.table, column: &column, parameters };
+            let rest = (!stretches.is_empty()).then_some(Filter::Any(stretches));
+            Compiled {
+                sql: self.select(from, rest.as_ref(), &mut writer),
+                parameters: writer.parameters,
+            }
+        })
+    }
+
+    fn union(&self, from: &str, stretches: &[Filter], writer: &mut Writer) -> String {
+        let count = self.position.skip.saturating_add(self.size).saturating_add(1);
+        let select = |it| format!("({} LIMIT {count})", self.select(from, Some(it), writer));
+        let union = join(stretches.iter().map(select), " UNION ALL ");
+        let order = self.sorted_outputs().map(|(output, direction)| match direction {
+            Direction::Asc => format!("{}", output + 1),
+            Direction::Desc => format!("{} DESC", output + 1),
+        });
+        format!("{union} ORDER BY {}", join(order, ", "))
     }
 
     fn select(&self, from: &str, stretch: Option<&Filter>, writer: &mut Writer) -> String {

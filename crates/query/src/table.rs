@@ -13,8 +13,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// Sets of columns that are never NULL and that no two rows share; the best one for paging first.
     pub keys: Vec<Vec<usize>>,
-    /// The columns that an index keeps in order.
-    pub indexed: Vec<usize>,
+    /// The leading columns of each index that keeps all rows in order.
+    pub indexes: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -137,6 +137,11 @@ impl Database {
         self.roles.reconfigure();
     }
 
+    /// The same for the pools alone, so that the catalog is not read anew.
+    pub fn hang_up(&self) {
+        self.roles.hang_up();
+    }
+
     /// The rows of an auth query, which `login` runs on a backend that no enforced client ever has.
     pub async fn look_up(
         &self,
@@ -225,7 +230,8 @@ impl Database {
     /// Whether it is certain that nothing has this name now, which is far cheaper to learn than
     /// that the whole catalog is unchanged.
     pub async fn lacks(&self, name: &str) -> bool {
-        self.snapshot.lacks(name).await
+        let Some(server) = self.cluster.authority() else { return false };
+        self.snapshot.lacks(name, server).await
     }
 
     pub fn may_use_primary(&self) -> bool {

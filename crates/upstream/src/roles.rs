@@ -82,6 +82,11 @@ impl Roles {
         self.known.lock().pools().for_each(|pool| pool.reconfigure());
     }
 
+    pub(crate) fn hang_up(&self) {
+        self.known.lock().pools().for_each(|pool| pool.connector.retire_backends());
+        self.reconfigure();
+    }
+
     pub(crate) fn is_paused(&self) -> bool {
         self.known.lock().is_paused
     }

@@ -91,12 +91,14 @@ impl Snapshot {
         }
     }
 
-    /// False if that cannot be told at the moment.
-    pub(crate) async fn lacks(&self, name: &str) -> bool {
+    /// False unless the keeper is connected to `server`, and that answers soon.
+    pub(crate) async fn lacks(&self, name: &str, server: &Server) -> bool {
         let line = self.line.lock().upgrade();
         let probe = async {
-            let line = line?;
-            catalog::has_name(&line.lock().await.as_ref()?.client, name).await.ok()
+            let line = line?.lock_owned().await;
+            let source =
+                line.as_ref().filter(|it| it.server == (server.id, server.generation()))?;
+            catalog::has_name(&source.client, name).await.ok()
         };
         timeout(PROBE_TIMEOUT, probe).await == Ok(Some(false))
     }
@@ -120,6 +122,8 @@ struct Source {
     /// With the server's generation, which changes when its DSN does.
     server: (ServerId, u32),
     client: Client,
+    /// Until the server has failed to give one.
+    has_moments: bool,
 }
 
 /// The keeper's connection, which probes for a name use between its rounds.
@@ -131,7 +135,9 @@ struct Loaded {
     roles: usize,
     fingerprint: Fingerprint,
     /// The server's, just before the fingerprint was last taken.
-    moment: String,
+    moment: Option<String>,
+    /// Behind a balancer the two may be from different servers, so no moment vouches for ever.
+    summed: Instant,
 }
 
 pub(crate) struct Keeper {
@@ -190,7 +196,7 @@ impl Keeper {
         }
     }
 
-    /// Returns what the fingerprint cost.
+    /// Returns what the check for a change cost.
     async fn round(&mut self) -> Result<Duration, UpstreamError> {
         loop {
             let server = self.choose_server().ok_or(UpstreamError::NoServer)?;
@@ -226,7 +232,7 @@ impl Keeper {
     async fn confirm(&mut self, server: &Server) -> Result<Duration, UpstreamError> {
         let mut line = self.line.clone().lock_owned().await;
         self.in_use = None;
-        let source = match line.take() {
+        let mut source = match line.take() {
             Some(source)
                 if source.server == (server.id, server.generation())
                     && !source.client.is_closed() =>
@@ -241,13 +247,21 @@ impl Keeper {
         };
         let at = Instant::now();
         let check = async {
-            let moment = catalog::moment(&source.client).await?;
-            Ok(match self.loaded.as_ref().filter(|known| known.moment == moment) {
-                Some(known) => (known.fingerprint.clone(), moment),
-                None => (catalog::fingerprint(&source.client).await?, moment),
+            let mut moment = None;
+            if source.has_moments {
+                let asked = catalog::moment(&source.client).await;
+                source.has_moments = asked.is_ok();
+                moment = asked.unwrap_or_default();
+            }
+            let is_current = |known: &&Loaded| {
+                moment.is_some() && known.moment == moment && at - known.summed < SHELF_LIFE / 2
+            };
+            Ok(match self.loaded.as_ref().filter(is_current) {
+                Some(known) => (known.fingerprint.clone(), moment, known.summed),
+                None => (catalog::fingerprint(&source.client).await?, moment, at),
             })
         };
-        let (fingerprint, moment) = within(CHECK_TIMEOUT, check).await?;
+        let (fingerprint, moment, summed) = within(CHECK_TIMEOUT, check).await?;
         let cost = at.elapsed();
         let roles = self.snapshot.roles.lock().len();
         let catalog = match &self.loaded {
@@ -257,7 +271,7 @@ impl Keeper {
             _ => Arc::new(within(LOAD_TIMEOUT, self.load(&source.client)).await?),
         };
         self.snapshot.confirm(catalog.clone(), at);
-        self.loaded = Some(Loaded { catalog, roles, fingerprint, moment });
+        self.loaded = Some(Loaded { catalog, roles, fingerprint, moment, summed });
         (self.in_use, *line) = (Some(server.id), Some(source));
         Ok(cost)
     }
@@ -273,6 +287,6 @@ impl Keeper {
         let client = server.client("pgleash catalog").await?;
         let user = client.query_typed_one("select current_user::text", &[]).await?.try_get(0)?;
         self.snapshot.roles.lock().insert(user);
-        Ok(Source { server: (server.id, generation), client })
+        Ok(Source { server: (server.id, generation), client, has_moments: true })
     }
 }

@@ -42,6 +42,6 @@ impl Inspection {
 
     /// Closes the connections of earlier readers, of which each tenant's would keep one.
     pub fn hang_up(&self) {
-        self.database.reconnect();
+        self.database.hang_up();
     }
 }

@@ -32,10 +32,7 @@ impl Conversation {
             match halt {
                 Halt::Closed(reason) => return Err(reason),
                 Halt::Refused(failure) => match self.settle().await {
-                    Ok(()) => {
-                        self.slow_down(&failure).await;
-                        break self.record_refused(failure);
-                    }
+                    Ok(()) => break self.record_refused(failure).await,
                     // An earlier message failed, and the refused one is among those that are skipped.
                     Err(earlier) => halt = earlier,
                 },
@@ -47,17 +44,15 @@ impl Conversation {
         Ok(())
     }
 
-    /// No rate holds back what is refused for its rate, and a large text costs time just to read.
-    async fn slow_down(&mut self, failure: &Failure) {
-        let bytes = self.subject.text().map_or(0, str::len);
+    async fn record_refused(&mut self, failure: Failure) -> Failure {
+        let subject = std::mem::replace(&mut self.subject, Subject::None);
+        let failure = self.record_failure(&subject, None, &failure).err().unwrap_or(failure);
+        // No rate holds back what is refused for its rate, and a large text costs time just to read.
+        let bytes = subject.text().map_or(0, str::len);
         if bytes > BULK_BYTES && failure.retry_after().is_some() {
             tokio::time::sleep(REFUSED_BYTE * bytes.min(MAX_SQL_BYTES) as u32).await;
         }
-    }
-
-    fn record_refused(&mut self, failure: Failure) -> Failure {
-        let subject = std::mem::replace(&mut self.subject, Subject::None);
-        self.record_failure(&subject, None, &failure).err().unwrap_or(failure)
+        failure
     }
 
     async fn recover_step(&mut self, failure: Failure, is_lost: bool) -> Result<(), Closed> {

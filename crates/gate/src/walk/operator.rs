@@ -270,7 +270,11 @@ impl<'a> Walk<'a> {
         {
             self.pass(&arguments, &parameters, !is_built_in(operator.oid), location);
             if !is_built_in(operator.oid) {
-                self.found.rules_out_lookup |= name.name == "=";
+                let mut functions = operator.functions.iter();
+                let returns_set = functions.any(|oid| {
+                    self.world.catalog.functions.get(*oid).is_some_and(|it| it.returns_set)
+                });
+                self.found.rules_out_lookup |= name.name == "=" || returns_set;
                 self.meet(operator.result);
                 operator
                     .functions

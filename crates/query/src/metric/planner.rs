@@ -125,8 +125,8 @@ fn made_up(columns: impl Iterator<Item = crate::Column>, key: usize) -> Table {
         column
     };
     let columns = columns.enumerate().map(shortened).collect();
-    let (schema, name, indexed) = Default::default();
-    Table { schema, name, columns, keys: vec![(0..key).collect()], indexed }
+    let (schema, name, indexes) = Default::default();
+    Table { schema, name, columns, keys: vec![(0..key).collect()], indexes }
 }
 
 impl<'a> Planner<'a, '_> {

@@ -96,11 +96,11 @@ impl Layout {
         };
         let keys = self.indexes.iter().filter(|index| index.is_key);
         let keys = keys.filter_map(|key| key.columns.iter().map(key_column).collect()).collect();
-        let ordered = self.indexes.iter().filter(|index| index.method == "btree");
-        let indexed = ordered.flat_map(|index| &index.columns);
-        let indexed = indexed
-            .filter_map(|name| self.columns.iter().position(|it| it.name == *name))
-            .collect();
+        let place = |name: &String| self.columns.iter().position(|column| column.name == *name);
+        let ordered =
+            self.indexes.iter().filter(|it| it.method == "btree" && it.predicate.is_none());
+        let indexes =
+            ordered.map(|index| index.columns.iter().map_while(place).collect()).collect();
         let column = |Column {
                           name,
                           type_name,
@@ -118,6 +118,6 @@ impl Layout {
             pgleash_query::Column { name, type_name, family, nature, values, is_nullable }
         };
         let columns = self.columns.into_iter().map(column).collect();
-        Table { schema: entry.schema, name: entry.name, columns, keys, indexed }
+        Table { schema: entry.schema, name: entry.name, columns, keys, indexes }
     }
 }

@@ -22,10 +22,10 @@ const HASH_JOINS: &str = "SET LOCAL enable_nestloop = off; SET LOCAL work_mem = 
 pub struct Fingerprint(Vec<Option<i64>>);
 
 /// Differs once any transaction that wrote has ended, or the server's config has been reloaded.
-/// A standby's snapshot does not list its open transactions, so its place in the WAL counts too.
-pub(crate) async fn moment(client: &Client) -> Result<String, Error> {
-    let sql = "select pg_catalog.concat_ws(' ', pg_catalog.pg_current_snapshot(),
-        pg_catalog.pg_last_wal_replay_lsn(), pg_catalog.pg_conf_load_time())";
+/// A standby has none, since its snapshot does not list its open transactions.
+pub(crate) async fn moment(client: &Client) -> Result<Option<String>, Error> {
+    let sql = "select case when not pg_catalog.pg_is_in_recovery() then
+        pg_catalog.concat(pg_catalog.pg_current_snapshot(), ' ', pg_catalog.pg_conf_load_time()) end";
     client.query_typed_one(sql, &[]).await?.try_get(0)
 }
 

@@ -42,7 +42,7 @@ pub(in crate::relay) struct Copies {
 impl Key {
     pub fn new(definition: Arc<Definition>, settings: &Settings) -> Self {
         let mut hasher = FixedState::default().build_hasher();
-        settings.parse_relevant().for_each(|setting| setting.hash(&mut hasher));
+        settings.parse_key().hash(&mut hasher);
         Self { definition, settings: hasher.finish() }
     }
 }
