@@ -106,8 +106,10 @@ async fn the_servers_error_positions_map_back() {
     for sql in [
         "select 'żółć', nope from orders",
         "; /* é */ select nope;",
+        "select 'é', nope offset 1",
         "explain select nope",
         "prepare p (int) as select 'é', nope",
+        "prepare p (int) as select 'é', nope offset 1",
         "copy (select 'é', nope) to stdout",
         "select set_config('lock_timeout', '0', true), 'é', nope",
     ] {
@@ -116,5 +118,6 @@ async fn the_servers_error_positions_map_back() {
         let actual = wire.run(&approved.sql()).await.error().unwrap().position.unwrap();
         assert_eq!(approved.source_position(actual), expected, "{sql}");
     }
-    assert_eq!(court.approved("select 1").source_position(1), None);
+    assert_eq!(court.approved("select 1").source_position(10), None);
+    assert_eq!(court.approved("select 1 offset 1").source_position(1), None);
 }

@@ -18,6 +18,8 @@ const SCHEMA: &str = "
     create table annex.items (id text primary key, code int2 unique, price float8 unique, kind int);
     insert into annex.items values ('1', 1, 1, 1), ('a', -1, 1.5, 7);";
 
+const POLICY: &str = "schemas = ['app', 'annex']\ndeny_tables = []";
+
 const SHAPES: [&str; 9] = [
     "select * from items where id = @",
     "select 'żółć', code from items where code = @",
@@ -77,10 +79,10 @@ const CHANGES: [(&str, &str); 7] = [
 
 const PATHS: [&str; 3] = ["app", "annex, app", "app, annex"];
 
-/// The gate gives its own hint for an unknown name, and does so before any ParseComplete.
-fn essence(replies: Replies) -> Vec<Reply> {
-    let mut replies = comparable(replies).0;
-    for reply in &mut replies {
+/// The gate gives its own hint for an unknown name.
+fn essence(replies: Replies) -> Replies {
+    let mut replies = comparable(replies);
+    for reply in &mut replies.0 {
         if let Reply::Error(error) = reply {
             error.other.remove(&'H');
         }
@@ -101,14 +103,14 @@ async fn generated_lookups_answer_as_in_postgres() {
     let db = Postgres::shared().database().await;
     db.execute(SCHEMA).await;
     db.execute_as_admin(&format!("alter database {} set search_path = app", db.name)).await;
-    let adjust =
-        |config: Config| one_backend(config).policy(UNMETERED).policy("schemas = ['app', 'annex']");
+    let adjust = |config: Config| one_backend(config).policy(UNMETERED).policy(POLICY);
     let shop = Shop::serve(PGLEASH, db, adjust).await;
     let mut clients = [Twins::of(&shop).await, Twins::of(&shop).await];
     let mut admin = shop.db.admin.wire().await;
     let is_reused = "select from pg_stat_activity where datname = current_database() \
         and pid <> pg_backend_pid() and query like '%items%$1%'";
     let (mut random, mut undo, mut reused) = (StdRng::seed_from_u64(5), None, 0);
+    let mut recent = [(); 40].map(|()| statement(&mut random));
     for step in 0..3000 {
         let client = &mut clients[random.random_range(0..2)];
         match random.random_range(0..60) {
@@ -126,16 +128,22 @@ async fn generated_lookups_answer_as_in_postgres() {
             }
             _ => {}
         }
-        let (sql, protocol) =
-            (statement(&mut random), *Protocol::BOTH.choose(&mut random).unwrap());
+        // Most are repeats, which outlive the changes.
+        recent[random.random_range(0..40)] = statement(&mut random);
+        let sql = recent[random.random_range(0..if step % 3 == 0 { 40 } else { 8 })].clone();
+        let protocol = *Protocol::BOTH.choose(&mut random).unwrap();
         // Only inside a block is the statement the last thing that its backend has run.
-        let is_in_block = step % 10 == 0;
+        let is_in_block = step % 5 == 0;
         if is_in_block {
             client.run(Protocol::Simple, "begin").await.ok();
         }
         let expected = essence(client.direct.run_in(protocol, &sql).await);
         let actual = essence(client.proxied.run_in(protocol, &sql).await);
-        assert_eq!(actual, expected, "step {step}, {protocol:?}: {sql} (to undo: {undo:?})");
+        // Of two faults, the gate finds an unknown name or operator, and only Postgres a bad value.
+        let is_bad_value = expected.code().is_some_and(|code| code.starts_with("22"));
+        if !(is_bad_value && actual.code().is_some_and(|code| code.starts_with("42"))) {
+            assert_eq!(actual, expected, "step {step}, {protocol:?}: {sql} (to undo: {undo:?})");
+        }
         if is_in_block {
             reused += admin.run(is_reused).await.row_count();
             client.run(Protocol::Simple, "rollback").await.ok();
@@ -148,7 +156,7 @@ async fn generated_lookups_answer_as_in_postgres() {
 async fn a_new_table_earlier_on_the_path_replaces_a_reused_one() {
     let db = Postgres::shared().database().await;
     db.execute(SCHEMA).await;
-    let adjust = |config: Config| one_backend(config).policy("schemas = ['app', 'annex']");
+    let adjust = |config: Config| one_backend(config).policy(POLICY);
     let shop = Shop::serve(PGLEASH, db, adjust).await;
     let mut wire = shop.wire().await;
     wire.run("set search_path = annex, app").await.ok();

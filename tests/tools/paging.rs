@@ -165,8 +165,15 @@ async fn a_deep_page_of_an_index_with_nulls_reads_no_earlier_rows() {
             let values = call["params"].as_array().unwrap().iter();
             let values: Vec<_> = values.map(|value| value.as_str().unwrap()).collect();
             let sql = format!("explain (analyze, timing off) {}", call["sql"].as_str().unwrap());
-            let plan =
-                direct.extended(&sql, &values).replies().await.ok().rows().concat().join("\n");
+            let plan = direct
+                .extended(&sql, &values)
+                .sync()
+                .replies()
+                .await
+                .ok()
+                .rows()
+                .concat()
+                .join("\n");
             assert!(!plan.contains("Seq Scan") && !plan.contains("Rows Removed"), "{plan}");
         }
     }

@@ -69,7 +69,7 @@ async fn the_catalog_is_summed_only_after_a_write_or_a_reload() {
     assert_ne!(database.refresh_catalog().await.unwrap().version(), version);
 
     let version = database.catalog().unwrap().version();
-    db.execute_as_admin("alter system set work_mem = '5MB'").await;
+    db.execute_as_admin("alter system set random_page_cost = 2").await;
     db.execute_as_admin("select pg_reload_conf()").await;
     eventually("the setting is seen", async || database.catalog().unwrap().version() != version)
         .await;
@@ -78,6 +78,8 @@ async fn the_catalog_is_summed_only_after_a_write_or_a_reload() {
 #[tokio::test]
 async fn a_name_is_lacking_only_while_nothing_has_it() {
     let db = Postgres::shared().database().await;
+    let views = (0..1001).map(|number| format!("create view v{number} as select;"));
+    db.execute(&views.collect::<String>()).await;
     let database = start(&config(&db.owner)).await;
     for (name, sql) in [
         ("Ledger ż", "create view \"Ledger ż\" as select 1"),

@@ -23,6 +23,8 @@ use crate::{Provenance, Register, Role, Want};
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long observed traffic waits for a catalog that is being read.
 const OBSERVER_PATIENCE: Duration = Duration::from_secs(5);
+/// Checking this many for a change takes Postgres about 10 ms.
+const MANY_TABLES: usize = 1000;
 
 pub struct Database {
     cluster: Arc<Cluster>,
@@ -227,10 +229,11 @@ impl Database {
         }
     }
 
-    /// Whether it is certain that nothing has this name now, which is far cheaper to learn than
-    /// that the whole catalog is unchanged.
+    /// Whether it is certain that nothing has this name now. It is asked only of a large catalog,
+    /// where that is far cheaper to learn than that nothing at all has changed.
     pub async fn lacks(&self, name: &str) -> bool {
-        let Some(server) = self.cluster.authority() else { return false };
+        let is_large = self.catalog().is_ok_and(|it| it.table_names().nth(MANY_TABLES).is_some());
+        let Some(server) = self.cluster.authority().filter(|_| is_large) else { return false };
         self.snapshot.lacks(name, server).await
     }
 
