@@ -17,24 +17,24 @@ restart() {
 
 # idle_clients ROUTE DSN: each has run a statement. The last to do so leaves a file.
 idle_clients() {
-    local before clients
+    local before clients=()
     restart "$@"
     before=$(kilobytes "$1" VmRSS)
     rm -f idle
     # A thousand at a time, which any build of pgbench can hold.
     printf '%s\n' 'SELECT abalance FROM pgbench_accounts WHERE aid = :client_id + 1;' \
-        '\if :client_id = 999' '\shell echo >>idle' '\endif' '\sleep 3600 s' >idle.sql
-    for ((clients = 0; clients < IDLE_CLIENTS / 1000; )); do
+        '\if :client_id = 999' '\shell echo >>idle' '\endif' '\sleep 1800 s' >idle.sql
+    while ((${#clients[@]} < IDLE_CLIENTS / 1000)); do
         pgbench --no-vacuum --client=1000 --transactions=1 --file=idle.sql "${dsn[$2]}" &>load.log &
-        daemons+=($!) clients=$((clients + 1))
-        until [[ -f idle ]] && (($(wc -l <idle) == clients)); do
+        clients+=($!)
+        until [[ -f idle ]] && (($(wc -l <idle) == ${#clients[@]})); do
             kill -0 $! 2>/dev/null || fail "the idle clients failed: $(cat load.log)"
             sleep 0.1
         done
     done
     sleep 1
     figure=$(awk "BEGIN { printf \"%.1f kB\", ($(kilobytes "$1" VmRSS) - $before) / $IDLE_CLIENTS }")
-    kill "${daemons[@]: -clients}"
+    kill "${clients[@]}"
 }
 
 # slow_reader ROUTE DSN: it stalls for three seconds, and then takes a few megabytes at a time.

@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # Throwaway servers on loopback, in a folder that is removed with them on exit. Needs setup.sh.
 
-daemons=()
-
 # Makes that folder, $scratch, and enters it.
 enter_scratch() {
     # Not TMPDIR, which the server's user may be unable to enter.
@@ -22,7 +20,8 @@ enter_scratch() {
 clean_up() {
     trap '' INT TERM HUP PIPE
     set +e
-    kill "${daemons[@]}" 2>/dev/null
+    # shellcheck disable=SC2046
+    kill $(jobs -pr) 2>/dev/null
     wait
     as_server_user pg_ctl stop -D "$scratch/postgres/data" -m immediate &>/dev/null
     rm -rf "$scratch"
@@ -77,7 +76,6 @@ start_daemon() {
     shift 2
     "$@" &>"$log" </dev/null &
     daemon=$!
-    daemons+=("$daemon")
     for _ in {1..600}; do
         "$check" &>/dev/null && return
         kill -0 "$daemon" 2>/dev/null || break

@@ -51,3 +51,17 @@ async fn distinct_statements_do_not_pile_up() {
     // Each round is 40 MB of text: the first fills every cache, the second must add little.
     assert!(peaks[1] < peaks[0] + 15_000_000, "peaks of {peaks:?} bytes");
 }
+
+#[tokio::test]
+async fn large_statements_give_way_to_another_agent() {
+    let shop = shop(UNMETERED).await;
+    let (mut wire, mut other) = (shop.wire().await, shop.proxy.other_agent().wire().await);
+    let sql = format!("select length('{}')", "x".repeat(1_000_000));
+    let began = std::time::Instant::now();
+    for protocol in [Protocol::BOTH, Protocol::BOTH].concat() {
+        assert_usable(&mut other).await;
+        assert_eq!(wire.run_in(protocol, &sql).await.value(), "1000000");
+    }
+    assert!(began.elapsed().as_millis() >= 750, "three of them wait for a turn");
+    assert_usable(&mut wire).await;
+}

@@ -56,7 +56,6 @@ eventually() {
 stop_serving() {
     kill "$daemon"
     wait "$daemon"
-    unset 'daemons[-1]'
 }
 
 # call TOOL: prints the answer to the arguments on standard input.

@@ -131,9 +131,19 @@ impl Access {
         if !record.observed {
             self.agent.spend_on_record(size, now);
         }
+        self.agent.spacing.note_work(now);
         self.status().note(record);
         bulk::in_place(size, || self.engine().audit.record(record))
             .map_err(|_| Failure::unrecorded())
+    }
+
+    /// How long a message of this size must wait for the sake of other agents.
+    pub fn turn_for(&self, bytes: usize) -> Duration {
+        let now = Instant::now();
+        match self.engine().directory.lock().has_others_at_work(self.agent.number, now) {
+            true => self.agent.spacing.take_turn(bytes, now, self.timeout()),
+            false => Duration::ZERO,
+        }
     }
 
     /// For what a client can cause without limit: the audit log counts it instead of listing it.

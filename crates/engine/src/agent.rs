@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::allowance::Allowance;
+use crate::spacing::Spacing;
 use crate::{Failure, bulk};
 
 /// As one config declares it. A reload makes a successor.
@@ -26,6 +27,7 @@ pub(crate) struct Agent {
     pub pooling: AgentPooling,
     /// One large statement is parsed at a time, so that an agent can keep only one core busy.
     parser: Arc<Semaphore>,
+    pub spacing: Arc<Spacing>,
     rate: Arc<DefaultDirectRateLimiter>,
     tool_rate: Arc<DefaultDirectRateLimiter>,
     audit: Arc<Allowance>,
@@ -52,6 +54,7 @@ impl Agent {
             settings: declared.settings.clone(),
             pooling: declared.pooling.clone(),
             parser: Arc::new(Semaphore::new(1)),
+            spacing: Arc::default(),
             rate: Arc::new(RateLimiter::direct(Quota::per_minute(policy.queries_per_minute))),
             audit: Arc::new(Allowance::per_minute(policy.audit_bytes_per_minute.as_u64())),
             since: Instant::now(),
@@ -67,7 +70,7 @@ impl Agent {
         // Verdicts are kept by the policy's address.
         let policy = if *policy == self.policy { &self.policy } else { policy };
         let mut next = Self::new(self.number, declared, policy);
-        next.parser = self.parser.clone();
+        (next.parser, next.spacing) = (self.parser.clone(), self.spacing.clone());
         if policy.queries_per_minute == self.policy.queries_per_minute {
             next.rate = self.rate.clone();
         }

@@ -24,6 +24,7 @@ mod operator;
 mod registration;
 mod replay;
 mod session;
+mod spacing;
 mod standpoint;
 mod statistics;
 mod status;

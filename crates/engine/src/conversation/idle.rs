@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{Conversation, Halt, Phase};
 use crate::Failure;
+use crate::bulk::BULK_BYTES;
 use crate::frontend::client::Gone;
 use crate::interrupt::Request;
 
@@ -94,6 +95,15 @@ impl Conversation {
         late: fn(&Self) -> Failure,
     ) -> Result<F::Output, Halt> {
         self.wait_up_to(self.access.timeout(), future, late).await
+    }
+
+    /// Holds a very large message back while other agents are at work.
+    pub(super) async fn give_way(&mut self, bytes: usize) -> Result<(), Halt> {
+        let wait = if bytes > BULK_BYTES { self.access.turn_for(bytes) } else { Duration::ZERO };
+        if wait.is_zero() {
+            return Ok(());
+        }
+        Box::pin(self.wait_for(tokio::time::sleep(wait), Self::too_slow)).await
     }
 
     /// Waits for a backend, which a pause holds back too.

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::time::Duration;
 
-use pgleash_gate::MAX_SQL_BYTES;
 use pgleash_upstream::Lease;
 use pgleash_upstream::relay::Form;
 use tokio::time::Instant;
@@ -14,14 +13,11 @@ use super::record::Subject;
 use super::transaction::aborted;
 use super::{Conversation, Halt, Phase};
 use crate::Failure;
-use crate::bulk::BULK_BYTES;
 
 /// From a cancel to the terminate that ends a query which traps it.
 const TERMINATE_AFTER: Duration = Duration::from_secs(1);
 /// A result that ran into a cap has usually ended by itself by then, and needs no cancel.
 const CAP_GRACE: Duration = Duration::from_millis(50);
-/// Half a second for the largest statement.
-const REFUSED_BYTE: Duration = Duration::from_nanos(500);
 
 /// The connection is over; see [`Halt::Closed`].
 type Closed = Option<Failure>;
@@ -32,7 +28,7 @@ impl Conversation {
             match halt {
                 Halt::Closed(reason) => return Err(reason),
                 Halt::Refused(failure) => match self.settle().await {
-                    Ok(()) => break self.record_refused(failure).await,
+                    Ok(()) => break self.record_refused(failure),
                     // An earlier message failed, and the refused one is among those that are skipped.
                     Err(earlier) => halt = earlier,
                 },
@@ -44,15 +40,9 @@ impl Conversation {
         Ok(())
     }
 
-    async fn record_refused(&mut self, failure: Failure) -> Failure {
+    fn record_refused(&mut self, failure: Failure) -> Failure {
         let subject = std::mem::replace(&mut self.subject, Subject::None);
-        let failure = self.record_failure(&subject, None, &failure).err().unwrap_or(failure);
-        // No rate holds back what is refused for its rate, and a large text costs time just to read.
-        let bytes = subject.text().map_or(0, str::len);
-        if bytes > BULK_BYTES && failure.retry_after().is_some() {
-            tokio::time::sleep(REFUSED_BYTE * bytes.min(MAX_SQL_BYTES) as u32).await;
-        }
-        failure
+        self.record_failure(&subject, None, &failure).err().unwrap_or(failure)
     }
 
     async fn recover_step(&mut self, failure: Failure, is_lost: bool) -> Result<(), Closed> {

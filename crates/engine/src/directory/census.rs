@@ -71,6 +71,11 @@ impl Census {
 }
 
 impl Directory {
+    pub fn has_others_at_work(&self, agent: u32, now: Instant) -> bool {
+        let mut agents = self.members.values().map(|member| &member.agent);
+        agents.any(|other| other.number != agent && other.spacing.is_at_work(now))
+    }
+
     pub fn census(&self) -> Census {
         let databases = self.sites.iter().zip(self.site_figures());
         let databases = databases.filter(|((name, _), _)| self.config.database(name).is_some());

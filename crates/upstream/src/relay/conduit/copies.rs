@@ -1,6 +1,6 @@
 //! A backend's copies of its clients' named statements. Clients that prepare the same share one.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -41,9 +41,7 @@ pub(in crate::relay) struct Copies {
 
 impl Key {
     pub fn new(definition: Arc<Definition>, settings: &Settings) -> Self {
-        let mut hasher = FixedState::default().build_hasher();
-        settings.parse_key().hash(&mut hasher);
-        Self { definition, settings: hasher.finish() }
+        Self { definition, settings: FixedState::default().hash_one(settings.parse_key()) }
     }
 }
 
