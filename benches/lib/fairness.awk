@@ -2,7 +2,8 @@
 
 END {
     says["flood"] = "Floods with point reads"
-    says["large"] = "Sends 1 MiB statements"
+    says["list"] = "Sends 1 MiB IN lists"
+    says["terms"] = "Sends 1 MiB chains of OR"
     says["limited"] = "pgleash, default limits"
     says["roomy"] = "pgleash, rates lifted"
     says["pgbouncer"] = "PgBouncer"

@@ -3,22 +3,25 @@
 
 readonly POLITE_RATE=500
 
-send_flood() {
-    cat flood.sql
-}
-
-# Under a new name each time, so that all of it must be parsed.
-send_large() {
-    printf 'SELECT count(*) AS n%s ' "$SRANDOM" && cat large.sql
+# send KIND: a large statement has a new name each time, so that no verdict is reused.
+send() {
+    [[ $1 == flood ]] || printf 'SELECT count(*) AS n%s FROM pgbench_branches WHERE ' "$SRANDOM"
+    cat "$1.sql"
 }
 
 # neighbour KIND DSN: sends statements on several connections, whatever the answers, until it is killed.
 neighbour() {
     local client
     for ((client = 0; client < CLIENTS; client++)); do
-        while "send_$1"; do :; done 2>/dev/null | psql -Xq "$2" &>/dev/null &
+        while send "$1"; do :; done 2>/dev/null | psql -Xq "$2" &>/dev/null &
         neighbours+=($!)
     done
+}
+
+# Postgres goes on planning a statement whose client has left.
+is_quiet() {
+    sleep 0.5
+    [[ -z $(psql -XAt "$admin_dsn" -c "select 1 from pg_stat_activity where state = 'active' and usename = 'reader'") ]]
 }
 
 # p99 KIND WHO alone|beside SECONDS: in µs, from sending a statement to having its answer.
@@ -36,8 +39,7 @@ p99() {
         --log --log-prefix=latency "${dsn[$route]}" &>load.log || fail "the polite agent failed: $(cat load.log)"
     if [[ $3 == beside ]]; then
         kill "${neighbours[@]}" || fail "the neighbour did not last"
-        # For its last statements to end.
-        sleep 1
+        until is_quiet; do :; done
     fi
     awk '{ print $3 - $7 }' latency.* | sort -n | awk '{ time[NR] = $1 } END { print time[int(NR * 0.99 + 0.5)] }'
 }
@@ -45,12 +47,13 @@ p99() {
 fairness() {
     local kind who count
     seq -f 'SELECT abalance FROM pgbench_accounts WHERE aid = %.0f;' 100000 >flood.sql
-    echo "FROM pgbench_branches WHERE $(seq -s ' OR ' -f 'bid = %.0f' 1000001 1061650);" >large.sql
-    for kind in flood large; do
+    echo "bid IN ($(seq -s, 100000 249000));" >list.sql
+    echo "$(seq -s ' OR ' -f 'bid = %.0f' 1000001 1061650);" >terms.sql
+    for kind in flood list terms; do
         for ((count = 0; count <= rounds; count++)); do add_agent "${kind}_$count" default; done
     done
     start_pgleash
-    for kind in flood large; do
+    for kind in flood list terms; do
         for who in limited roomy pgbouncer; do in_turns p99 $kind $who alone beside; done
     done >samples
     report fairness
