@@ -1,6 +1,6 @@
 //! Large statements work up to the stated limit, and many statements cost bounded memory.
 
-use pgleash_harness::Protocol;
+use pgleash_harness::{Config, Protocol};
 
 use super::scene::{UNMETERED, assert_stopped, assert_usable, shop};
 
@@ -64,4 +64,26 @@ async fn large_statements_give_way_to_another_agent() {
     }
     assert!(began.elapsed().as_millis() >= 750, "three of them wait for a turn");
     assert_usable(&mut wire).await;
+}
+
+#[tokio::test]
+async fn what_waits_its_turn_meets_a_reload_and_is_recorded() {
+    let shop = shop(UNMETERED).await;
+    let (mut wire, mut other) = (shop.wire().await, shop.proxy.other_agent().wire().await);
+    // These put its turn off for as long as can be.
+    let (megabytes, mut ahead) = ("x".repeat(12_000_000), Vec::new());
+    for _ in 0..4 {
+        let mut wire = shop.wire().await;
+        assert_usable(&mut other).await;
+        wire.extended("select length($1::text)", &[&megabytes]).sync().send().await;
+        ahead.push(wire);
+    }
+    assert_usable(&mut other).await;
+    let sql = format!("select count(*) from tickets where '{}' <> ''", "x".repeat(70_000));
+    wire.query(&sql).send().await;
+    let stricter =
+        Config::for_fixture(&shop.db.owner).policy(UNMETERED).policy("deny_tables = ['tickets']");
+    assert!(shop.proxy.reload(stricter).await);
+    assert_stopped(&wire.replies().await, "42501", "after the reload");
+    assert_eq!(shop.proxy.audit_of(&sql)[0]["rule"], "deny_tables");
 }

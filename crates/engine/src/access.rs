@@ -137,12 +137,12 @@ impl Access {
             .map_err(|_| Failure::unrecorded())
     }
 
-    /// How long a message of this size must wait for the sake of other agents.
-    pub fn turn_for(&self, bytes: usize) -> Duration {
+    /// Until when a message of this size must wait for the sake of other agents.
+    pub fn turn_for(&self, bytes: usize) -> Instant {
         let now = Instant::now();
         match self.engine().directory.lock().has_others_at_work(self.agent.number, now) {
-            true => self.agent.spacing.take_turn(bytes, now, self.timeout()),
-            false => Duration::ZERO,
+            true => now + self.agent.spacing.take_turn(bytes, now),
+            false => now,
         }
     }
 

@@ -67,6 +67,10 @@ impl Interrupt {
         self.requests.load(SeqCst) & request as u8 != 0
     }
 
+    pub fn is_any_raised(&self) -> bool {
+        self.requests.load(SeqCst) != 0
+    }
+
     pub fn take(&self, request: Request) -> bool {
         let raised = self.is_raised(request);
         if raised {

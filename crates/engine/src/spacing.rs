@@ -11,6 +11,8 @@ use tokio::time::Instant;
 
 /// Four megabytes a second.
 const NANOS_PER_BYTE: u64 = 250;
+/// Enough for a megabyte on each of twenty connections.
+const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// How long after its last record an agent counts as being at work.
 const PRESENCE: Duration = Duration::from_secs(5);
 
@@ -32,13 +34,11 @@ impl Spacing {
         moment(now) < self.present_until.load(Relaxed)
     }
 
-    /// Takes the next turn for so many bytes, and says how long it is until then. A turn that is
-    /// further off than `patience` is not taken, so that those who give up leave no debt.
-    pub fn take_turn(&self, bytes: usize, now: Instant, patience: Duration) -> Duration {
-        let (now, cost) = (moment(now), bytes as u64 * NANOS_PER_BYTE);
-        let wait = |turn: u64| Duration::from_nanos(turn.saturating_sub(now));
-        let take = |turn: u64| if wait(turn) < patience { turn.max(now) + cost } else { turn };
-        wait(self.next_turn.update(Relaxed, Relaxed, take))
+    /// Takes the next turn for so many bytes, and says how long it is until then.
+    pub fn take_turn(&self, bytes: usize, now: Instant) -> Duration {
+        let (latest, now) = (moment(now + LONGEST_WAIT), moment(now));
+        let take = |turn: u64| turn.clamp(now, latest) + bytes as u64 * NANOS_PER_BYTE;
+        Duration::from_nanos(self.next_turn.update(Relaxed, Relaxed, take).clamp(now, latest) - now)
     }
 }
 
@@ -53,12 +53,9 @@ mod tests {
     #[test]
     fn each_message_puts_off_the_next_by_its_size() {
         let (spacing, start, ms) = (Spacing::default(), *EPOCH, Duration::from_millis);
-        let wait = |bytes, at| spacing.take_turn(bytes, start + ms(at), ms(600));
-        assert_eq!(
-            [1_000_000, 400_000, 1_000_000].map(|bytes| wait(bytes, 0)),
-            [0, 250, 350].map(ms)
-        );
-        assert_eq!([wait(1_000_000, 0), wait(1_000_000, 0)], [ms(600); 2]);
+        let wait = |bytes, at| spacing.take_turn(bytes, start + ms(at));
+        let sizes = [1_000_000, 400_000, 20_000_000, 1_000_000, 1_000_000];
+        assert_eq!(sizes.map(|bytes| wait(bytes, 0)), [0, 250, 350, 5000, 5000].map(ms));
         assert_eq!([wait(1_000_000, 9000), wait(1_000_000, 9000)], [ms(0), ms(250)]);
     }
 

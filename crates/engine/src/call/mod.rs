@@ -118,7 +118,7 @@ impl Caller {
         let audit_id = self.access.engine().audit.next_id();
         let collector = Collector::new(self.access.agent.policy.mcp, extent, catalog, audit_id);
         let settings = settings(&self.access.agent, &self.access.profile, self.time_zone);
-        Conversation::answer_call(self.access, settings, batch, collector).await
+        Conversation::answer_call(self.access, settings, (sql, batch), collector).await
     }
 
     /// Records a call that ran no SQL, with the JSON of its `arguments`, in which secrets are

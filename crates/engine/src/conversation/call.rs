@@ -5,7 +5,9 @@ use pgleash_gate::{Approved, Kind};
 use pgleash_upstream::relay::Settings;
 
 use super::Conversation;
+use super::record::Subject;
 use crate::access::Access;
+use crate::bulk::BULK_BYTES;
 use crate::call::{Collector, Rows, not_one_read};
 use crate::frontend::client::Client;
 use crate::{Encoding, Failure};
@@ -20,18 +22,28 @@ impl Drop for Pending {
 }
 
 impl Conversation {
-    /// `batch` is one statement's messages, up to its Sync.
+    /// `batch` is the messages for `sql`, up to their Sync.
     pub async fn answer_call(
         access: Access,
         settings: Settings,
-        batch: BytesMut,
+        (sql, batch): (&str, BytesMut),
         collector: Collector,
     ) -> Result<Rows, Failure> {
+        let bytes = batch.len();
         let client = Client::collecting(collector, batch);
         let mut pending =
             Pending(Box::new(Self::with_client(access, settings, Encoding::UTF8, client)));
         let conversation = &mut *pending.0;
         conversation.attempt.prepay();
+        if bytes > BULK_BYTES {
+            // For the record of a call that ends here.
+            conversation.subject = Subject::Text(sql.into());
+            conversation.give_way(bytes).await;
+            conversation
+                .heed_reload()
+                .await
+                .inspect_err(|failure| conversation.abandon(failure))?;
+        }
         while conversation.client.next_tag().or(conversation.attempt.next_tag()).is_some() {
             let Err(halt) = conversation.advance().await else { continue };
             if let Err(reason) = Box::pin(conversation.recover(halt)).await {

@@ -58,11 +58,7 @@ impl Conversation {
     pub(super) async fn bind(&mut self, bind: &Bind<'_>) -> Result<(), Halt> {
         let prepared = self.parsed_statement(bind.statement)?;
         self.subject = Subject::Statement(prepared.clone());
-        // Its text is in the record of each execution, and its Parse has paid for the first.
-        let is_prepaid = prepared.prepaid.swap(false, Relaxed);
-        let text = if is_prepaid { 0 } else { prepared.text.len() };
-        self.give_way(text + bind.arguments.parameters.len()).await?;
-        self.admit_query(Some(prepared.approved()), is_prepaid)?;
+        self.admit_query(Some(prepared.approved()), prepared.prepaid.swap(false, Relaxed))?;
         check_parameter_count(bind, &prepared)?;
         match prepared.approved().kind() {
             Kind::Empty => self.transaction.check_not_failed()?,

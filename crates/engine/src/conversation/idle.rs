@@ -9,7 +9,6 @@ use tokio::time::Instant;
 
 use super::{Conversation, Halt, Phase};
 use crate::Failure;
-use crate::bulk::BULK_BYTES;
 use crate::frontend::client::Gone;
 use crate::interrupt::Request;
 
@@ -97,13 +96,23 @@ impl Conversation {
         self.wait_up_to(self.access.timeout(), future, late).await
     }
 
-    /// Holds a very large message back while other agents are at work.
-    pub(super) async fn give_way(&mut self, bytes: usize) -> Result<(), Halt> {
-        let wait = if bytes > BULK_BYTES { self.access.turn_for(bytes) } else { Duration::ZERO };
-        if wait.is_zero() {
-            return Ok(());
+    /// Puts off taking up a very large message while other agents are at work. Nothing of it has
+    /// been judged or timed yet, and whatever calls for attention ends the wait.
+    pub(super) async fn give_way(&mut self, bytes: usize) {
+        let turn = self.access.turn_for(bytes);
+        // It must not keep a backend for longer than the client itself could.
+        let turn = self.next_expiry(self.tally.rested).map_or(turn, |expiry| expiry.at.min(turn));
+        if !self.steps.is_empty() {
+            return;
         }
-        Box::pin(self.wait_for(tokio::time::sleep(wait), Self::too_slow)).await
+        poll_fn(|context| {
+            self.access.interrupt().listen(context);
+            let is_over = self.access.interrupt().is_any_raised()
+                || self.client.attend(context).is_err()
+                || self.alarm.has_rung(context, turn);
+            if is_over { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
     }
 
     /// Waits for a backend, which a pause holds back too.

@@ -90,7 +90,6 @@ impl Conversation {
         text: &Arc<str>,
         types: &[u32],
     ) -> Result<(Verdict, Basis), Halt> {
-        self.give_way(text.len()).await?;
         let catalog = self.catalog().await?;
         let mut is_paid = false;
         if text.len() <= INLINE_BYTES {

@@ -158,9 +158,12 @@ impl Conversation {
         // A flood of messages that need no backend must not keep the thread.
         tokio::task::coop::consume_budget().await;
         self.subject = Subject::None;
-        if self.steps.is_empty() && self.access.interrupt().take(Request::Reload) {
-            Box::pin(self.follow_reload()).await.map_err(|failure| Halt::Closed(Some(failure)))?;
+        if let Some(bytes) =
+            self.client.bulk_at_hand().filter(|_| self.attempt.next_tag().is_none())
+        {
+            Box::pin(self.give_way(bytes)).await;
         }
+        self.heed_reload().await.map_err(|failure| Halt::Closed(Some(failure)))?;
         let message = match self.attempt.replayed() {
             Some(message) => message,
             None => {
@@ -188,6 +191,13 @@ impl Conversation {
         let backlog = self.pins.link().map_or(0, |link| link.outbound().len());
         if self.steps.len() >= MAX_STEPS || backlog >= Link::CHUNK {
             self.settle().await?;
+        }
+        Ok(())
+    }
+
+    async fn heed_reload(&mut self) -> Result<(), Failure> {
+        if self.steps.is_empty() && self.access.interrupt().take(Request::Reload) {
+            Box::pin(self.follow_reload()).await?;
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use tokio::io::{AsyncReadExt, AsyncWrite};
 
 use super::message;
 use crate::Failure;
+use crate::bulk::BULK_BYTES;
 use crate::call::Collector;
 
 /// An idle client keeps buffers up to this size.
@@ -107,6 +108,13 @@ impl Client {
         }
         self.discard = size - kept;
         Ok(Some(self.input.split_to(kept).freeze()))
+    }
+
+    /// The size of a socket's next message, if that is very large and can be taken up now.
+    pub fn bulk_at_hand(&self) -> Option<usize> {
+        let (_, size) = frame::header(&self.input).filter(|(_, size)| *size > BULK_BYTES)?;
+        let is_whole = self.discard == 0 && size <= self.input.len() && self.has_room();
+        (is_whole && matches!(self.peer, Peer::Socket(_))).then_some(size)
     }
 
     /// The type of the next message, if it has begun to arrive.
