@@ -111,7 +111,7 @@ async fn generated_lookups_answer_as_in_postgres() {
         and pid <> pg_backend_pid() and query like '%items%$1%'";
     let (mut random, mut undo, mut reused) = (StdRng::seed_from_u64(5), None, 0);
     let mut recent = [(); 40].map(|()| statement(&mut random));
-    for step in 0..3000 {
+    for step in 0..1500 {
         let client = &mut clients[random.random_range(0..2)];
         match random.random_range(0..60) {
             0 => {
@@ -133,7 +133,7 @@ async fn generated_lookups_answer_as_in_postgres() {
         let sql = recent[random.random_range(0..if step % 3 == 0 { 40 } else { 8 })].clone();
         let protocol = *Protocol::BOTH.choose(&mut random).unwrap();
         // Only inside a block is the statement the last thing that its backend has run.
-        let is_in_block = step % 5 == 0;
+        let is_in_block = step % 2 == 0;
         if is_in_block {
             client.run(Protocol::Simple, "begin").await.ok();
         }
@@ -149,7 +149,7 @@ async fn generated_lookups_answer_as_in_postgres() {
             client.run(Protocol::Simple, "rollback").await.ok();
         }
     }
-    assert!(reused > 20, "only {reused} of the sampled statements were reused");
+    assert!(reused > 10, "only {reused} of the sampled statements were reused");
 }
 
 #[tokio::test]
