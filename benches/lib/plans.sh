@@ -21,14 +21,15 @@ settled() {
 }
 
 plans() {
-    local file mode
+    local file mode generic
     echo '| Statement | Mode | Direct, pages | pgleash, pages | Always one plan, pages |'
     echo '|---|---|---|---|---|'
     dsn[generic]="${dsn[direct]}?options=-c%20plan_cache_mode%3Dforce_generic_plan"
     for file in "$benches"/plans/*.sql; do
+        generic=$(pages_read "$file" prepared generic)
         for mode in simple extended prepared; do
             echo "| $(sed -n '1s/^-- //p' "$file") | $mode | $(pages_read "$file" $mode direct)" \
-                "| $(pages_read "$file" $mode pgleash) | $(pages_read "$file" prepared generic) |"
+                "| $(pages_read "$file" $mode pgleash) | $generic |"
         done
     done
 }

@@ -92,11 +92,7 @@ impl Standpoints {
         let profile = database.role(login.as_ref()).profile().await?;
         // Or each role would keep a connection.
         database.hang_up();
-        let catalog = match database.catalog() {
-            Ok(catalog) => catalog,
-            Err(_) => database.refresh_catalog().await?,
-        };
-        Ok((catalog, profile))
+        Ok((database.current_catalog().await?, profile))
     }
 }
 

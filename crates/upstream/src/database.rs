@@ -200,6 +200,14 @@ impl Database {
         self.snapshot.current()
     }
 
+    /// The catalog in force, or a fresh one if that has lapsed.
+    pub async fn current_catalog(&self) -> Result<Arc<Catalog>, UpstreamError> {
+        match self.catalog() {
+            Ok(catalog) => Ok(catalog),
+            Err(_) => self.refresh_catalog().await,
+        }
+    }
+
     /// For an observer: waits only if the catalog is missing and being read at this moment.
     pub async fn observed_catalog(&self) -> Option<Arc<Catalog>> {
         if let Ok(catalog) = self.catalog() {

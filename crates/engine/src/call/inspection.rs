@@ -7,11 +7,10 @@ use pgleash_policy::Config;
 use pgleash_upstream::Database;
 
 use super::Reader;
-use super::reader::current_catalog;
-use crate::Barred;
 use crate::agent::Agent;
 use crate::directory::{no_such_database, unknown_agent};
 use crate::standpoint::open_aside;
+use crate::{Barred, Failure};
 
 /// It judges each statement about once.
 const SMALL_CACHE_BYTES: u64 = 1 << 20;
@@ -28,7 +27,7 @@ impl Inspection {
         let declared = config.database(database).ok_or_else(|| no_such_database(database))?;
         let logins = agents.iter().filter_map(|agent| config.agent(agent)?.login.as_ref());
         let database = open_aside(database, &declared, logins).await?;
-        current_catalog(&database).await?;
+        database.current_catalog().await.map_err(Failure::from)?;
         Ok(Self { gate: Arc::new(Gate::new(SMALL_CACHE_BYTES)), database })
     }
 

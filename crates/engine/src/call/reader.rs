@@ -70,7 +70,7 @@ impl Reader {
     }
 
     pub async fn catalog(&self) -> Result<Arc<Catalog>, Failure> {
-        current_catalog(&self.database).await
+        Ok(self.database.current_catalog().await?)
     }
 
     /// For a name that the current one does not have.
@@ -184,12 +184,5 @@ impl Reader {
 
     fn want(&self) -> Want {
         Want { agent: self.agent.number, ..Want::default() }
-    }
-}
-
-pub(super) async fn current_catalog(database: &Database) -> Result<Arc<Catalog>, Failure> {
-    match database.catalog() {
-        Ok(catalog) => Ok(catalog),
-        Err(_) => Ok(database.refresh_catalog().await?),
     }
 }

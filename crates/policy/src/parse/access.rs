@@ -6,7 +6,7 @@ use toml::de::DeValue;
 
 use super::node::{Node, Result, Table};
 use crate::policy::audit_allowance;
-use crate::{Agent, Database, McpLimits, Mode, ModelFile, OnLimit, Policy};
+use crate::{Agent, Database, McpLimits, Mode, ModelFile, Names, OnLimit, Policy};
 
 const DATABASE_KEYS: &[&str] = &[
     "description",
@@ -101,7 +101,7 @@ pub(super) fn policy(
         None => item.startup_name(item.text()?),
     };
     let any_database = default.any_database && table.get("databases").is_none();
-    let names = |key| table.or(key, Vec::new(), |list| list.list(Node::name));
+    let names = |key| table.or(key, Vec::new(), |list| list.list(Node::name)).map(Names::from_iter);
     let on_limit = [("error", OnLimit::Error), ("truncate", OnLimit::Truncate)];
     let rate = table.or("queries_per_minute", default.queries_per_minute, Node::rate)?;
     Ok(Policy {
@@ -113,9 +113,9 @@ pub(super) fn policy(
             false => table.required("databases", |list| list.list(database))?,
         },
         schemas: table.optional("schemas", |list| list.list(Node::schema))?,
-        deny_tables: names("deny_tables")?.into_iter().collect(),
-        allow_functions: names("allow_functions")?.into_iter().collect(),
-        allow_views: names("allow_views")?.into_iter().collect(),
+        deny_tables: names("deny_tables")?,
+        allow_functions: names("allow_functions")?,
+        allow_views: names("allow_views")?,
         sql: table.or("sql", default.sql, Node::boolean)?,
         queries: table.optional("queries", |list| list.list(|it| it.text().map(str::to_owned)))?,
         copy_out: table.or("copy_out", default.copy_out, Node::boolean)?,

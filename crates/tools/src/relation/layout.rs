@@ -91,12 +91,10 @@ impl Layout {
     }
 
     pub(super) fn into_table(self, entry: Entry, is_on_path: impl Fn(&str) -> bool) -> Table {
-        let key_column = |name: &String| {
-            self.columns.iter().position(|column| column.name == *name && !column.is_nullable)
-        };
+        let place = |name: &String| self.columns.iter().position(|column| column.name == *name);
+        let key_column = |name| place(name).filter(|at| !self.columns[*at].is_nullable);
         let keys = self.indexes.iter().filter(|index| index.is_key);
         let keys = keys.filter_map(|key| key.columns.iter().map(key_column).collect()).collect();
-        let place = |name: &String| self.columns.iter().position(|column| column.name == *name);
         let ordered =
             self.indexes.iter().filter(|it| it.method == "btree" && it.predicate.is_none());
         let indexes =

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use pgleash_engine::Reader;
 use pgleash_policy::Name;
-use pgleash_query::{Table, most_alike, nearest};
+use pgleash_query::{Table, most_alike};
 use serde::de::DeserializeOwned;
 
 use crate::ToolError;
@@ -135,7 +135,7 @@ fn bare(name: &str) -> &str {
 
 /// A sentence, or nothing if there are no tables.
 pub(crate) fn nearest_tables(name: &str, entries: &[Entry]) -> String {
-    let near = nearest(bare(name), entries.iter().map(|entry| &*entry.name));
+    let near = most_alike(bare(name), entries.iter().map(|entry| &*entry.name), SHOWN);
     let spelled = |near| entries.iter().filter(move |it| it.name == near).map(|it| &*it.sql_name);
     let names: Vec<_> = near.into_iter().flat_map(spelled).take(SHOWN).collect();
     if names.is_empty() {
