@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use pgleash_policy::{Config, ConfigError, Overrides, Surroundings};
+use pgleash_policy::{Config, ConfigError, Inventory, Overrides, Surroundings};
 
 use crate::files::read_text;
 use crate::{ConnectError, Dsn, FileError, TlsError};
@@ -27,11 +27,11 @@ pub fn load_config(path: &Path) -> Result<Config, LoadError> {
     ConfigSource::named(path).load()
 }
 
-/// Needs no right to read passwords.
-pub fn load_state_dir(path: &Path) -> Result<PathBuf, LoadError> {
+/// Needs no right to read passwords, and reads no semantic model or inventory.
+pub fn load_outline(path: &Path) -> Result<Config, LoadError> {
     let mut source = ConfigSource::named(path);
     source.overrides.skip_credentials = true;
-    Ok(source.load()?.state_dir)
+    source.load()
 }
 
 /// Reads the files of each DSN, which are otherwise first read for a new backend.
@@ -80,9 +80,13 @@ impl ConfigSource {
             false => Config::parse_with(&text, &self.path, &|dsn| self.check_dsn(dsn))?,
         };
         // Reading the audit log must not depend on a model.
-        let databases = config.databases.values_mut().filter(|_| !self.overrides.skip_credentials);
-        for model in databases.filter_map(|database| database.semantic_model.as_mut()) {
-            model.text = self.text(&model.path)?.into();
+        for database in config.databases.values_mut().filter(|_| !self.overrides.skip_credentials) {
+            if let Some(model) = &mut database.semantic_model {
+                model.text = self.text(&model.path)?.into();
+            }
+            if let Some(file) = &mut database.inventory {
+                file.listed = Inventory::parse(&self.text(&file.path)?, &file.path)?.into();
+            }
         }
         self.overrides.running.clone_from(&config.console.keys);
         Ok(config)

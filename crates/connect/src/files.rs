@@ -5,6 +5,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use pgleash_policy::{Secret, SecretString};
+use ring::hmac;
 
 const MAX_FILE_BYTES: u64 = 16_000_000;
 
@@ -23,12 +24,21 @@ pub enum SecretError {
     Unset(String),
     #[error("{0} is empty")]
     Empty(String),
+    #[error("the password command {program} {fault}")]
+    Command { program: String, fault: String },
+    #[error("this secret can be read only by a login to Postgres")]
+    ForLogin,
 }
 
 /// Reads anew on each call, so that a rewritten file takes effect.
 pub fn read_secret(secret: &Secret) -> Result<SecretString, SecretError> {
     let (text, origin) = match secret {
         Secret::Literal(text) => return Ok(text.clone()),
+        Secret::Derived { key, role } => {
+            let key = hmac::Key::new(hmac::HMAC_SHA256, read_secret(key)?.expose().as_bytes());
+            return Ok(hex::encode(hmac::sign(&key, role.as_bytes())).into());
+        }
+        Secret::Command(_) | Secret::Amended(_) => return Err(SecretError::ForLogin),
         Secret::File(path) => (read_text(path)?, format!("the file {}", path.display())),
         Secret::Env(name) => (
             std::env::var(name).map_err(|_| SecretError::Unset(name.clone()))?,
@@ -68,7 +78,8 @@ fn lasting(path: &Path, fresh: &[u8]) -> Result<Vec<u8>, FileError> {
     load().map_err(|cause| FileError { path: path.to_owned(), cause })
 }
 
-pub(crate) fn read_text(path: &Path) -> Result<String, FileError> {
+/// Without a byte order mark.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
     let read = || {
         let mut bytes = Vec::new();
         if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64

@@ -10,23 +10,26 @@ mod listener;
 mod lobby;
 mod login;
 mod password;
+mod password_command;
 mod stamp;
 mod stream;
 mod throttle;
 mod tls;
+mod web;
 
 pub use address::{mcp_url, reachable};
 pub use config_source::{
-    ConfigSource, LoadError, check_server_certificates, load_config, load_state_dir,
+    ConfigSource, LoadError, check_server_certificates, load_config, load_outline,
 };
 pub use dial::LoginError;
 pub use dsn::{Dsn, DsnError};
 pub use error::ConnectError;
-pub use files::{FileError, SecretError, lasting_key, lasting_token, read_secret};
+pub use files::{FileError, SecretError, lasting_key, lasting_token, read_secret, read_text};
 pub use listener::{ListenError, Listener, Ration, STRANGER_BYTES, Stranger};
 pub use lobby::{Expelled, Network, Seat};
 pub use password::{Password, ScramKeys, VERIFIER_PREFIX, scram_mask};
 pub use stamp::Stamp;
 pub use stream::Stream;
 pub use throttle::Throttle;
-pub use tls::{TlsError, certified_name, describe_tls, https_tls, server_tls};
+pub use tls::{TlsError, certified_name, describe_tls, server_tls};
+pub use web::{WebError, WebServer};

@@ -43,6 +43,9 @@ impl Access {
     pub async fn open(engine: &Arc<Engine>, visitor: &Visitor) -> Result<Self, Failure> {
         let (client, terms) = engine.directory.lock().admit(visitor)?;
         let registration = Registration::new(engine, client);
+        if terms.agent.account.as_ref().is_some_and(|account| !account.is_open()) {
+            Box::pin(engine.settle_budgets()).await;
+        }
         let profile = profile(&registration, &terms.pooling, &terms.role).await?;
         let Terms { agent, database, role, pooling } = terms;
         Ok(Self { registration, agent, database, role, profile, pooling, destination: None })
@@ -53,7 +56,7 @@ impl Access {
     pub fn renew(&mut self) -> Result<(), Failure> {
         let client = &self.registration.client;
         let Terms { agent, database, role, pooling } =
-            self.engine().directory.lock().terms(&client.visitor)?;
+            self.engine().directory.lock().renewed_terms(client)?;
         if client.mode != Some(agent.policy.mode) {
             return Err(Failure::mode_changed());
         }
@@ -93,7 +96,7 @@ impl Access {
     /// catalog then lapses; that is no reason to fail a client.
     pub fn resumed(&self) -> impl Future<Output = ()> + use<> {
         let (engine, client) = (self.engine().clone(), self.registration.client.clone());
-        async move { engine.until(|it| !it.holds_back(Some(&client.visitor.database))).await }
+        async move { engine.until(|it| !it.holds_back(Some(&client.site))).await }
     }
 
     /// For a login.

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use pgleash_policy::{AgentPooling, Config, Login, Policy, Secret};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use pgleash_policy::{AgentPooling, Login, Policy, Secret};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::allowance::Allowance;
+use crate::budget::Account;
+use crate::principal::Principal;
 use crate::spacing::Spacing;
 use crate::{Failure, bulk};
 
@@ -25,6 +28,10 @@ pub(crate) struct Agent {
     /// The settings that the operator has fixed.
     pub settings: BTreeMap<String, String>,
     pub pooling: AgentPooling,
+    /// The comment that its statements start with, so that `pg_stat_activity` shows whose they are.
+    pub byline: Arc<str>,
+    /// Set if its policy has a budget.
+    pub account: Option<Arc<Account>>,
     /// One large statement is parsed at a time, so that an agent can keep only one core busy.
     parser: Arc<Semaphore>,
     pub spacing: Arc<Spacing>,
@@ -35,23 +42,23 @@ pub(crate) struct Agent {
     for_tools: OnceLock<Arc<Agent>>,
 }
 
-impl Agent {
-    /// What `config` says of the agent that `user` acts as.
-    pub fn declaration<'a>(
-        config: &'a Config,
-        user: &str,
-    ) -> Option<(&'a pgleash_policy::Agent, &'a Arc<Policy>)> {
-        let declared = config.agent(user)?;
-        Some((declared, config.policies.get(&declared.policy)?))
-    }
+type Declaration<'a> = (&'a pgleash_policy::Agent, &'a Arc<Policy>);
 
-    pub fn new(number: u32, declared: &pgleash_policy::Agent, policy: &Arc<Policy>) -> Self {
+impl Agent {
+    pub fn new(number: u32, who: &Principal, (declared, policy): Declaration) -> Self {
         Self {
             number,
             policy: policy.clone(),
             password: declared.password.clone(),
-            login: declared.login.clone(),
-            settings: declared.settings.clone(),
+            login: declared.login.clone().or_else(|| policy.login.clone()),
+            settings: declared
+                .settings
+                .clone()
+                .into_iter()
+                .chain(policy.settings_for(who.tenant.as_deref()))
+                .collect(),
+            byline: byline(who),
+            account: policy.budget.map(Account::new).map(Arc::new),
             pooling: declared.pooling.clone(),
             parser: Arc::new(Semaphore::new(1)),
             spacing: Arc::default(),
@@ -66,10 +73,14 @@ impl Agent {
     }
 
     /// What has been spent of a rate stays spent, unless the rate has changed.
-    pub fn successor(&self, declared: &pgleash_policy::Agent, policy: &Arc<Policy>) -> Self {
+    pub fn successor(&self, who: &Principal, (declared, policy): Declaration) -> Self {
         // Verdicts are kept by the policy's address.
         let policy = if *policy == self.policy { &self.policy } else { policy };
-        let mut next = Self::new(self.number, declared, policy);
+        let mut next = Self::new(self.number, who, (declared, policy));
+        if let Some((account, budget)) = self.account.as_ref().zip(policy.budget) {
+            account.revise(budget);
+            next.account = Some(account.clone());
+        }
         (next.parser, next.spacing) = (self.parser.clone(), self.spacing.clone());
         if policy.queries_per_minute == self.policy.queries_per_minute {
             next.rate = self.rate.clone();
@@ -127,6 +138,15 @@ impl Agent {
     pub fn spend_on_record(&self, bytes: usize, now: Instant) {
         self.audit.spend(bytes, now - self.since);
     }
+}
+
+/// An issuer chooses some names, so none may end the comment or be more than ASCII.
+fn byline(Principal { agent, tenant, .. }: &Principal) -> Arc<str> {
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b':').remove(b'@');
+    let tenant = tenant.as_ref().map(|it| format!(" tenant={}", utf8_percent_encode(it, ESCAPED)));
+    format!("/* agent={}{} */ ", utf8_percent_encode(agent, ESCAPED), tenant.unwrap_or_default())
+        .into()
 }
 
 pub(crate) fn over_call_rate(policy: &Policy, wait: Duration) -> Failure {

@@ -33,6 +33,10 @@ impl Rights {
         let console = &config.console;
         let admits_anyone =
             config.authentication.rules.iter().any(|rule| rule.method == Method::Any);
+        if visitor.pass.is_some() {
+            let message = "not allowed: the console takes only credentials from the config";
+            return Err(Failure::refusal("42501", "admin_users", message));
+        }
         if visitor.is_owner && console.admits_owner || console.admin_users.contains(&visitor.agent)
         {
             Ok(Self::Admin)

@@ -64,11 +64,14 @@ impl Engine {
             directory.check_not_paused()?;
             database.map(|name| directory.site(name)).transpose()?;
             directory.is_killed |= database.is_none();
-            let sites = directory.sites.iter_mut().filter(|(name, _)| covers(database, name));
+            let sites = directory
+                .sites
+                .iter_mut()
+                .filter(|(name, _)| database.is_none_or(|it| it == *name));
             sites.for_each(|(_, site)| site.is_paused = true);
             directory.apply_pauses();
             let clients = directory.clients.values();
-            clients.filter(|client| covers(database, &client.visitor.database)).cloned().collect()
+            clients.filter(|client| client.is_in(database)).cloned().collect()
         };
         self.expel(victims, "the operator has closed this database's connections").await;
         Ok(())
@@ -91,8 +94,7 @@ impl Engine {
         database.map(|name| directory.site(name)).transpose()?;
         directory.covered(database).flat_map(Site::upstreams).for_each(|it| it.reconnect());
         // Wakes the sessions that `server_fast_close` is to end.
-        let clients =
-            directory.clients.values().filter(|it| covers(database, &it.visitor.database));
+        let clients = directory.clients.values().filter(|it| it.is_in(database));
         clients.for_each(|client| client.interrupt.raise(Request::Reload));
         Ok(())
     }
@@ -138,9 +140,19 @@ impl Engine {
 impl Directory {
     /// Tells each database whether it is paused.
     pub(crate) fn apply_pauses(&self) {
-        for site in self.sites.values() {
-            site.upstreams().for_each(|it| it.set_paused(self.is_paused || site.is_paused));
+        for (name, site) in &self.sites {
+            site.upstreams().for_each(|it| it.set_paused(self.is_held(name)));
         }
+    }
+
+    /// Whether a pause covers this site: its own, that of the entry that it is a tenant of, or everyone's.
+    pub(crate) fn is_held(&self, site: &str) -> bool {
+        let entry = self.config.tenant_site(site).map(|(entry, _)| entry);
+        self.is_paused
+            || entry
+                .into_iter()
+                .chain([site])
+                .any(|name| self.sites.get(name).is_some_and(|it| it.is_paused))
     }
 
     fn check_not_paused(&self) -> Result<(), Failure> {
@@ -148,7 +160,8 @@ impl Directory {
     }
 
     pub(crate) fn holds_back(&self, database: Option<&str>) -> bool {
-        self.is_paused || database.is_some() && self.covered(database).all(|site| site.is_paused)
+        self.is_paused
+            || database.is_some_and(|name| !self.sites.contains_key(name) || self.is_held(name))
     }
 
     fn is_quiet(&self, database: Option<&str>) -> bool {
@@ -156,15 +169,16 @@ impl Directory {
     }
 
     fn backends(&self, database: Option<&str>) -> impl Iterator<Item = BackendFigures> {
-        let names = self.sites.keys().filter(move |name| covers(database, name));
+        let names = self.sites.keys().filter(move |name| self.covers(database, name));
         names.flat_map(|name| self.register.backends(name))
     }
 
     fn covered(&self, database: Option<&str>) -> impl Iterator<Item = &Site> {
-        self.sites.iter().filter(move |(name, _)| covers(database, name)).map(|(_, site)| site)
+        self.sites.iter().filter(move |(name, _)| self.covers(database, name)).map(|(_, site)| site)
     }
-}
 
-fn covers(database: Option<&str>, name: &str) -> bool {
-    database.is_none_or(|database| database == name)
+    fn covers(&self, database: Option<&str>, site: &str) -> bool {
+        let entry = self.config.tenant_site(site).map(|(entry, _)| entry);
+        database.is_none() || database == Some(site) || database == entry
+    }
 }

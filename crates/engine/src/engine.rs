@@ -6,11 +6,14 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use pgleash_gate::Gate;
+use pgleash_ledger::store::StoreError;
 use pgleash_ledger::{AuditLog, Event, Outcome, Record};
 use pgleash_policy::Config;
 use pgleash_upstream::UpstreamError;
 
 use crate::directory::Directory;
+use crate::identity::Issuers;
+use crate::keeping::Keeping;
 use crate::{Operator, Visitor};
 
 const VERDICT_CACHE_BYTES: u64 = 32 * 1024 * 1024;
@@ -24,14 +27,19 @@ pub struct Engine {
     pub(crate) gate: Arc<Gate>,
     pub(crate) audit: Arc<AuditLog>,
     pub(crate) operator: OnceLock<Arc<dyn Operator>>,
+    pub(crate) issuers: Issuers,
+    pub(crate) keeping: Keeping,
     reloading: tokio::sync::Mutex<()>,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("database \"{database}\": {cause}")]
-pub struct StartError {
-    pub(crate) database: String,
-    pub(crate) cause: UpstreamError,
+pub enum StartError {
+    #[error("database \"{name}\": {cause}")]
+    Database { name: String, cause: UpstreamError },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error("{0}")]
+    Roster(String),
 }
 
 impl Engine {
@@ -42,9 +50,14 @@ impl Engine {
             gate: Arc::new(Gate::new(VERDICT_CACHE_BYTES)),
             audit,
             operator: OnceLock::new(),
+            issuers: Issuers::new(),
+            keeping: Keeping::open(&config.state_dir)?,
             reloading: tokio::sync::Mutex::new(()),
         });
+        // Nobody is let in before the revocations are known.
+        engine.catch_up().await.map_err(StartError::Roster)?;
         engine.reload(config).await?;
+        Keeping::spawn(&engine);
         tokio::spawn(tend(Arc::downgrade(&engine)));
         Ok(engine)
     }
@@ -55,7 +68,7 @@ impl Engine {
         let started = self.directory.lock().prepare(&config)?;
         try_join_all(started.iter().map(async |(name, database)| {
             let contact = database.first_contact().await;
-            contact.map_err(|cause| StartError { database: name.clone(), cause })
+            contact.map_err(|cause| StartError::Database { name: name.clone(), cause })
         }))
         .await?;
         self.directory.lock().adopt(config, started);
@@ -65,6 +78,17 @@ impl Engine {
     /// The config in force.
     pub fn config(&self) -> Arc<Config> {
         self.directory.lock().config.clone()
+    }
+
+    /// The sites that are open, which for tenants is those in use.
+    pub fn open_sites(&self) -> Vec<String> {
+        let directory = self.directory.lock();
+        directory
+            .sites
+            .iter()
+            .filter(|(_, site)| site.upstream.is_some())
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// Whether a statement could be answered now, and if not, why not.

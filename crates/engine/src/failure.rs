@@ -133,7 +133,17 @@ impl Failure {
     }
 
     pub fn over_cap(cap: Cap) -> Self {
+        let spent = |what| {
+            let message = format!(
+                "the result was stopped, since this agent's budget of {what} has run out (budget)"
+            );
+            Self::refusal("53400", "budget", message)
+                .midway()
+                .hint("Ask for less, or wait until earlier use has left the budget's window.")
+        };
         let (rule, message, hint) = match cap {
+            Cap::RowBudget => return spent("rows"),
+            Cap::ByteBudget => return spent("bytes"),
             Cap::Rows(rows) => (
                 "max_rows",
                 format!("the result has more than {rows} rows (max_rows)"),
@@ -189,6 +199,12 @@ impl Failure {
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// For a refusal that has stopped a statement under way.
+    pub(crate) fn midway(mut self) -> Self {
+        self.0.outcome = Outcome::Limit;
         self
     }
 

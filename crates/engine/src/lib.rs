@@ -7,6 +7,7 @@ mod access;
 mod agent;
 mod allowance;
 mod auth_query;
+mod budget;
 mod bulk;
 mod call;
 mod console;
@@ -18,9 +19,12 @@ mod engine;
 mod failure;
 mod forecast;
 mod frontend;
+mod identity;
 mod interrupt;
+mod keeping;
 mod observer;
 mod operator;
+mod principal;
 mod registration;
 mod replay;
 mod session;
@@ -36,6 +40,10 @@ pub use directory::{AgentFigures, Census, ClientFigures, DatabaseFigures, unmatc
 pub use encoding::Encoding;
 pub use engine::{Engine, StartError};
 pub use failure::Failure;
+pub use identity::{
+    Act, ActError, Actor, AgentListing, CredentialListing, Identity, Issued, Minting, NewAgent,
+    Outcome as ActOutcome, Registrar, Unidentified,
+};
 pub use interrupt::Canceller;
 pub use operator::{Operator, Shutdown};
 pub use pgleash_upstream::{BackendFigures, BackendState};
@@ -44,4 +52,4 @@ pub use session::Session;
 pub use standpoint::{Barred, Standpoint, Standpoints};
 pub use statistics::Statistics;
 pub use status::{Activity, Count, Counts};
-pub use visitor::Visitor;
+pub use visitor::{Pass, Visitor};

@@ -8,6 +8,7 @@ use pgleash_ledger::{Event, Record};
 use pgleash_policy::Mode;
 
 use crate::interrupt::Interrupt;
+use crate::principal::Principal;
 use crate::status::Status;
 use crate::{Engine, Failure, Visitor};
 
@@ -15,6 +16,9 @@ use crate::{Engine, Failure, Visitor};
 pub(crate) struct Client {
     pub number: u64,
     pub visitor: Visitor,
+    pub principal: Principal,
+    /// What its database means for its tenant.
+    pub site: String,
     /// Fixed for the connection's life. `None` is the console.
     pub mode: Option<Mode>,
     pub interrupt: Arc<Interrupt>,
@@ -28,9 +32,19 @@ pub(crate) struct Registration {
 }
 
 impl Client {
-    pub fn new(number: u64, visitor: &Visitor, mode: Option<Mode>) -> Arc<Self> {
+    pub fn new(
+        number: u64,
+        visitor: &Visitor,
+        (principal, site): (Principal, String),
+        mode: Option<Mode>,
+    ) -> Arc<Self> {
         let (visitor, interrupt) = (visitor.clone(), Arc::default());
-        Arc::new(Self { number, visitor, mode, interrupt, status: Status::new() })
+        Arc::new(Self { number, visitor, principal, site, mode, interrupt, status: Status::new() })
+    }
+
+    /// Whether an operator's act on this database, or on all of them, is about this client.
+    pub fn is_in(&self, database: Option<&str>) -> bool {
+        database.is_none_or(|name| name == self.site || name == self.visitor.database)
     }
 }
 
@@ -43,7 +57,11 @@ impl Registration {
     /// The fields that all of this client's records share.
     pub fn record(&self) -> Record<'_> {
         let record = self.client.visitor.record(self.peer.as_deref());
-        Record { connection: Some(self.client.number), ..record }
+        Record {
+            connection: Some(self.client.number),
+            tenant: self.client.principal.tenant.as_deref(),
+            ..record
+        }
     }
 
     pub fn logged_in(&self) {
@@ -56,8 +74,7 @@ impl Registration {
 
     /// The client has waited in vain, up to the limit that `rule` sets.
     pub fn no_backend(&self, rule: &'static str, waited: Duration) -> Failure {
-        let is_paused =
-            self.engine.directory.lock().holds_back(Some(&self.client.visitor.database));
+        let is_paused = self.engine.directory.lock().holds_back(Some(&self.client.site));
         // A lane's clients know this failure by its rule.
         match is_paused && rule == "pool_size" {
             true => Failure::paused(waited),

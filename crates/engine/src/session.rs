@@ -84,7 +84,7 @@ impl Engine {
         access.write(&record, Instant::now())?;
         access.status().named(settings.get("application_name").unwrap_or_default());
         access.registration.logged_in();
-        self.directory.lock().site(&visitor.database)?.is_proven = true;
+        self.directory.lock().site(&access.registration.client.site)?.is_proven = true;
         Ok(Session { access, settings, encoding, notices, leave })
     }
 }

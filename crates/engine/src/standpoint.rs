@@ -9,8 +9,8 @@ use pgleash_policy::{Config, Login, Policy, Secret};
 use pgleash_upstream::{Database, Profile, UpstreamError};
 
 use crate::agent::Agent;
-use crate::call::tool_visitor;
-use crate::directory::{check_reach, no_such_database, unknown_agent, upstream_login};
+use crate::directory::{no_such_database, upstream_login};
+use crate::principal::Principal;
 use crate::{Failure, Visitor};
 
 /// Clients can make up search paths without end.
@@ -44,20 +44,13 @@ pub struct Standpoints {
 type View = (Arc<Catalog>, Arc<Profile>);
 
 impl Standpoints {
-    /// At the Postgres door, or as a caller of tools.
-    pub async fn take(
-        &mut self,
-        config: &Config,
-        (agent, name): (&str, &str),
-        for_tools: bool,
-    ) -> Result<Standpoint, Barred> {
-        let visitor = tool_visitor(agent, name);
-        let visitor = Visitor { tool: visitor.tool.filter(|_| for_tools), ..visitor };
-        let (declared, policy) = Agent::declaration(config, agent).ok_or_else(unknown_agent)?;
-        let agent = Agent::new(0, declared, policy);
-        check_reach(&agent.policy, &visitor)?;
-        let declared = config.database(name).ok_or_else(|| no_such_database(name))?;
-        let login = upstream_login(&agent, &declared, &visitor);
+    /// At the Postgres door, or as a caller of tools if the visitor names one.
+    pub async fn take(&mut self, config: &Config, visitor: &Visitor) -> Result<Standpoint, Barred> {
+        let who = Principal::of(config, visitor)?;
+        let agent = Agent::new(0, &who, who.declaration(config)?);
+        let name = &who.reach(config, visitor)?;
+        let declared = config.site(name).ok_or_else(|| no_such_database(name))?;
+        let login = upstream_login(&agent, &declared, visitor);
         let key = (name.to_owned(), login.as_ref().map(|login| login.user.clone()));
         let view = match self.views.get(&key) {
             Some(known) => known.clone(),
@@ -67,7 +60,7 @@ impl Standpoints {
             }
         };
         let (catalog, profile) = view?;
-        let agent = if for_tools { Agent::clone(agent.for_tools()) } else { agent };
+        let agent = if visitor.tool.is_some() { Agent::clone(agent.for_tools()) } else { agent };
         Ok(Standpoint { agent, catalog, profile, search_paths: HashMap::default() })
     }
 
@@ -82,11 +75,13 @@ impl Standpoints {
             let dsn = Dsn::resolve(&declared.primary, login.as_ref())?;
             declared.primary = Secret::Literal(dsn.spell());
             open_aside(name, &declared, login.iter()).await?
+        } else if declared.tenant.is_some() {
+            // It has one role, and hundreds of them must not all keep their connections.
+            open_aside(name, &declared, login.iter()).await?
         } else if let Some(shared) = self.databases.get(name) {
             shared.clone()?
         } else {
-            let logins = config.agents.values().filter_map(|agent| agent.login.as_ref());
-            let opened = open_aside(name, &declared, logins).await;
+            let opened = open_aside(name, &declared, config.own_logins(name).iter()).await;
             self.databases.entry(name.to_owned()).or_insert(opened).clone()?
         };
         let profile = database.role(login.as_ref()).profile().await?;

@@ -1,9 +1,11 @@
 //! Who is at a door.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use pgleash_ledger::Record;
-use pgleash_policy::Secret;
+use pgleash_policy::{Issuer, Secret};
 
 #[derive(Clone, Debug, Default)]
 pub struct Visitor {
@@ -23,12 +25,43 @@ pub struct Visitor {
     pub is_owner: bool,
     /// What logs it in upstream, in place of the agent's configured password.
     pub password: Option<Secret>,
+    /// `None` if it has shown a credential from the config.
+    pub pass: Option<Arc<Pass>>,
+}
+
+/// What a credential from the state store or an issuer says of its holder.
+#[derive(Clone, Debug, Default)]
+pub struct Pass {
+    /// `None` if the config declares the agent.
+    pub policy: Option<String>,
+    pub tenant: Option<String>,
+    pub label: Option<String>,
+    /// Its user name in the state store.
+    pub credential: Option<String>,
+    pub expires: Option<Timestamp>,
+    /// As it was declared when it vouched.
+    pub issuer: Option<Arc<Issuer>>,
 }
 
 impl Visitor {
+    /// A caller of tools, for questions about what it could do.
+    pub fn of_tools(agent: &str, database: &str) -> Self {
+        Self {
+            agent: agent.into(),
+            database: database.into(),
+            tool: Some(String::new()),
+            ..Self::default()
+        }
+    }
+
     /// The fields that all of its records share.
     pub(crate) fn record<'a>(&'a self, peer: Option<&'a str>) -> Record<'a> {
+        let said = |field: fn(&Pass) -> &Option<String>| field(self.pass.as_deref()?).as_deref();
         Record {
+            tenant: said(|pass| &pass.tenant),
+            credential: said(|pass| &pass.credential),
+            label: said(|pass| &pass.label),
+            policy: said(|pass| &pass.policy),
             agent: &self.agent,
             database: &self.database,
             door: self.door,

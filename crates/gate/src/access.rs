@@ -7,22 +7,22 @@ use crate::catalog::{Catalog, Effect, Object, Objects, Oid, Relation, is_built_i
 use crate::refusal::{Refusal, Result};
 
 impl Catalog {
-    /// A relation in `deny_tables` whose rows a read of this one would return: itself, a table that
-    /// it is a partition or child of, or one of its own children.
+    /// A denied or restricted relation whose rows a read of this one would return: itself, a table
+    /// that it is a partition or child of, or one of its own children.
     pub(crate) fn denied_in<'a>(
         &'a self,
         policy: &Policy,
         relation: &'a Relation,
         with_children: bool,
     ) -> Option<&'a Relation> {
-        if policy.deny_tables.is_empty() {
+        if policy.deny_tables.is_empty() && !self.has_restricted() {
             return None;
         }
         let scanned =
             self.family(vec![relation], |r| if with_children { &r.children } else { &[] });
         self.family(scanned, |r| &r.parents)
             .into_iter()
-            .find(|r| self.is_among(*r, &policy.deny_tables))
+            .find(|r| self.is_restricted(r) || self.is_among(*r, &policy.deny_tables))
     }
 
     pub(crate) fn family<'a>(
@@ -55,6 +55,19 @@ impl Catalog {
             None => {
                 return Err(Refusal::forbidden("catalog", format_args!("{} {}", name(), relation.effect.reason()))
                     .hint("The other catalogs are readable, such as pg_class, pg_attribute and pg_stat_user_tables."));
+            }
+            Some(denied) if self.is_restricted(denied) => {
+                let message = match denied.oid == relation.oid {
+                    true => format!("{} is restricted", name()),
+                    false => format!(
+                        "{} shares rows with {}, which is restricted",
+                        name(),
+                        self.name_of(denied)
+                    ),
+                };
+                return Err(
+                    Refusal::forbidden("restricted", message).hint("Answer from other tables.")
+                );
             }
             Some(denied) if denied.oid == relation.oid => {
                 format!("{} is denied by policy \"{}\"", name(), policy.name)

@@ -29,6 +29,9 @@ pub(crate) struct Ruling {
     pub notice: Option<String>,
     pub runs_foreign_code: bool,
     pub resolves_late: bool,
+    pub reads_data: bool,
+    pub meets_row_security: bool,
+    pub is_explain: bool,
     pub is_shareable: bool,
     pub parameter_count: usize,
     pub has_header: bool,
@@ -52,6 +55,9 @@ impl Ruling {
             notice: None,
             runs_foreign_code: false,
             resolves_late: false,
+            reads_data: false,
+            meets_row_security: false,
+            is_explain: false,
             is_shareable: true,
             parameter_count: 0,
             has_header: false,
@@ -201,6 +207,20 @@ impl Approved {
     /// Whether it calls a function whose body is resolved on the search path as it runs.
     pub fn resolves_late(&self) -> bool {
         self.ruling.resolves_late
+    }
+
+    /// Whether it may read more than the system catalogs.
+    pub fn reads_data(&self) -> bool {
+        self.ruling.reads_data
+    }
+
+    /// Whether it reaches a table with row-level security.
+    pub fn meets_row_security(&self) -> bool {
+        self.ruling.meets_row_security
+    }
+
+    pub fn is_explain(&self) -> bool {
+        self.ruling.is_explain
     }
 
     /// False if parsing may bake in the time, so that clients must not share a prepared form.

@@ -67,3 +67,16 @@ pub(crate) fn is_star(node: &Node) -> bool {
     };
     last.is_some_and(|last| matches!(last.node, Some(NodeEnum::AStar(_))))
 }
+
+/// The value of an option of COPY or EXPLAIN, if it has this name.
+pub(crate) fn flag(option: &Node, name: &str) -> Option<bool> {
+    let Some(NodeEnum::DefElem(option)) = &option.node else { return None };
+    (option.defname == name).then(|| match inner(&option.arg) {
+        Some(NodeEnum::Boolean(flag)) => flag.boolval,
+        Some(NodeEnum::Integer(flag)) => flag.ival != 0,
+        Some(NodeEnum::String(word)) => {
+            !["false", "off"].iter().any(|no| word.sval.eq_ignore_ascii_case(no))
+        }
+        _ => true,
+    })
+}

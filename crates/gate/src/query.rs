@@ -5,6 +5,7 @@ use pg_query::{LockMode, NodeEnum};
 
 use crate::approved::Ruling;
 use crate::catalog::{Catalog, Path, is_built_in};
+use crate::explain::Explain;
 use crate::kind::Kind;
 use crate::limit::Limit;
 use crate::lookup::Template;
@@ -24,11 +25,12 @@ const RESERVED_PREFIX: &str = "pgleash";
 pub(crate) struct Draft {
     pub ruling: Ruling,
     pub references: Vec<(Reference, Location)>,
+    pub explain: Option<Explain>,
 }
 
 impl Draft {
     pub fn vet(self, context: &Context) -> Result<Ruling> {
-        let Self { mut ruling, references } = self;
+        let Self { mut ruling, references, explain } = self;
         let reach = vet::vet(context, &references)?;
         if reach.resolves_late && ruling.changes.iter().any(|change| change.name == "search_path") {
             return Err(Refusal::forbidden(
@@ -40,6 +42,10 @@ impl Draft {
         if reach.reads_catalogs && !reach.reads_data && !reach.runs_foreign_code {
             ruling.row_cap = context.policy.max_catalog_rows;
         }
+        ruling.is_explain = explain.is_some();
+        if let Some(explain) = explain.filter(|_| reach.meets_row_security) {
+            explain.withhold_estimates(&mut ruling)?;
+        }
         ruling.template.take_if(|_| reach.runs_foreign_code || reach.resolves_late);
         // A lookup has one row at most.
         ruling.limit.take_if(|_| ruling.template.is_some());
@@ -47,6 +53,8 @@ impl Draft {
         Ok(Ruling {
             runs_foreign_code: reach.runs_foreign_code,
             resolves_late: reach.resolves_late,
+            reads_data: reach.reads_data || reach.runs_foreign_code,
+            meets_row_security: reach.meets_row_security,
             ..ruling
         })
     }
@@ -105,7 +113,13 @@ pub(crate) fn draft(
     if let Some(select) = select.filter(|_| !found.rules_out_lookup && !ruling.depends_on_values) {
         ruling.template = Template::new(select, source, &ruling.tokens, &world, param_types);
     }
-    Ok(Draft { ruling, references: found.references })
+    let explain = match statement {
+        NodeEnum::ExplainStmt(explain) => {
+            Some(Explain::new(explain, source.tokens, ruling.tokens.start))
+        }
+        _ => None,
+    };
+    Ok(Draft { ruling, references: found.references, explain })
 }
 
 fn visit<'a>(
@@ -217,7 +231,7 @@ fn copy<'a>(
         let range = ruling.tokens.start + 2..to - 1;
         ruling.limit = Some(Limit::new(nodes::inner(query), range, source));
     }
-    if let Some(header) = options.iter().find_map(header_option) {
+    if let Some(header) = options.iter().find_map(|option| nodes::flag(option, "header")) {
         (ruling.has_header, ruling.depends_on_values) = (header, true);
     }
     if !context.policy.copy_out {
@@ -228,19 +242,6 @@ fn copy<'a>(
         .hint("Run the query as a SELECT, or ask the operator to set copy_out = true."));
     }
     Ok(Kind::Read)
-}
-
-/// The value of a COPY option, if it is HEADER.
-fn header_option(option: &pg_query::Node) -> Option<bool> {
-    let Some(NodeEnum::DefElem(option)) = &option.node else { return None };
-    (option.defname == "header").then(|| match nodes::inner(&option.arg) {
-        Some(NodeEnum::Boolean(flag)) => flag.boolval,
-        Some(NodeEnum::Integer(flag)) => flag.ival != 0,
-        Some(NodeEnum::String(word)) => {
-            !["false", "off"].iter().any(|no| word.sval.eq_ignore_ascii_case(no))
-        }
-        _ => true,
-    })
 }
 
 fn lock<'a>(statement: &'a LockStmt, walk: &mut Walk<'a>, ruling: &mut Ruling) -> Result<Kind> {

@@ -130,7 +130,7 @@ fn draft(
         }
         _ => return Err(Refusal::write(format_args!("{} is a write", verb()))),
     };
-    Ok(Draft { ruling, references: Vec::new() })
+    Ok(Draft { ruling, references: Vec::new(), explain: None })
 }
 
 fn transaction(statement: &TransactionStmt, ruling: &mut Ruling) -> Result<Kind> {

@@ -11,8 +11,12 @@ const MAX_CANDIDATES: usize = 20;
 
 pub(crate) fn relations(world: &World, wanted: &str) -> String {
     let World { catalog, path, policy } = *world;
-    let is_listed =
-        |r: &&Relation| r.kind != 'c' && path.can_use(*r) && catalog.is_in_schemas(policy, r);
+    let is_listed = |r: &&Relation| {
+        r.kind != 'c'
+            && path.can_use(*r)
+            && catalog.is_in_schemas(policy, r)
+            && catalog.is_offered(r)
+    };
     let near =
         nearest(wanted, catalog.relations.iter().filter(is_listed), |relation| &relation.name);
     let readable = near.filter(|relation| catalog.looks_readable(policy, relation));

@@ -1,6 +1,6 @@
 //! Reads a known agent's request, within limits.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
@@ -24,27 +24,37 @@ const USUAL_ARRIVALS: u32 = 32;
 
 /// How many bodies of each agent are on their way. The engine counts a call only once it is whole.
 #[derive(Default)]
-pub(crate) struct Arrivals(Mutex<HashMap<String, u32>>);
+pub(crate) struct Arrivals(Mutex<HashMap<Sender, u32>>);
+
+/// An agent and its tenant.
+type Sender = (String, Option<String>);
 
 struct Arrival<'a> {
     arrivals: &'a Arrivals,
-    agent: &'a str,
+    sender: Sender,
     others: u32,
 }
 
 impl Arrivals {
-    fn begin<'a>(&'a self, agent: &'a str) -> Arrival<'a> {
+    fn begin(&self, visitor: &Visitor) -> Arrival<'_> {
+        let sender =
+            (visitor.agent.clone(), visitor.pass.as_ref().and_then(|pass| pass.tenant.clone()));
         let mut counts = self.0.lock();
-        let count = counts.entry(agent.to_owned()).or_default();
+        let count = counts.entry(sender.clone()).or_default();
         *count += 1;
-        Arrival { arrivals: self, agent, others: *count - 1 }
+        Arrival { arrivals: self, sender, others: *count - 1 }
     }
 }
 
 impl Drop for Arrival<'_> {
     fn drop(&mut self) {
-        if let Some(count) = self.arrivals.0.lock().get_mut(self.agent) {
-            *count -= 1;
+        if let Entry::Occupied(mut count) =
+            self.arrivals.0.lock().entry(std::mem::take(&mut self.sender))
+        {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
         }
     }
 }
@@ -52,8 +62,7 @@ impl Drop for Arrival<'_> {
 impl Hall {
     fn max_connections(&self, visitor: &Visitor) -> u32 {
         let config = self.engine.config();
-        policy_for_tools(&config, &visitor.agent, &visitor.database)
-            .map_or(0, |it| it.max_connections)
+        policy_for_tools(&config, visitor).map_or(0, |it| it.max_connections)
     }
 
     /// Without the byte order mark that a file may bring along.
@@ -70,7 +79,7 @@ impl Hall {
         if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
             return Err(too_large());
         }
-        let arrival = self.arrivals.begin(&visitor.agent);
+        let arrival = self.arrivals.begin(visitor);
         if arrival.others >= USUAL_ARRIVALS && arrival.others >= self.max_connections(visitor) {
             let message = format!("this agent is still sending {} other requests", arrival.others);
             return Err(failed(StatusCode::TOO_MANY_REQUESTS, "53300", message));

@@ -18,7 +18,7 @@ use crate::connection::Connection;
 use crate::mcp::{self, Cancellable};
 use crate::origin::{self, Origins};
 use crate::tokens::{TokenError, Tokens};
-use crate::{health, json, reply};
+use crate::{health, json, operator, reply};
 
 /// For answers that are made, but not yet sent, when the process ends.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -109,6 +109,8 @@ fn routes(hall: Arc<Hall>) -> Router {
         .route("/db/{database}/tools", get(json::list))
         .route("/db/{database}/tools/{tool}", post(json::call))
         .route("/db/{database}/openapi.json", get(json::openapi))
+        .route("/operator/agents", get(operator::list).post(operator::add))
+        .route("/operator/agents/{name}/{act}", post(operator::act))
         .method_not_allowed_fallback(reply::wrong_method)
         .layer(axum::middleware::from_fn_with_state(Arc::clone(&hall), origin::guard))
         .merge(health::routes().with_state(Arc::clone(&hall.engine)))

@@ -32,7 +32,7 @@ pub(crate) async fn list(
     request: Parts,
 ) -> Result<Response, Failed> {
     let visitor = hall.log_in(&request, DOOR).await?;
-    let tools = hall.toolbox.list(&visitor.agent, &visitor.database).await?;
+    let tools = hall.toolbox.list(&visitor).await?;
     let tools: Vec<_> = tools.into_iter().map(mcp::tool).collect();
     Ok(reply::json(json!({ "tools": tools }).to_string()))
 }
@@ -42,7 +42,7 @@ pub(crate) async fn openapi(
     request: Parts,
 ) -> Result<Response, Failed> {
     let visitor = hall.log_in(&request, DOOR).await?;
-    let tools = hall.toolbox.list(&visitor.agent, &visitor.database).await?;
+    let tools = hall.toolbox.list(&visitor).await?;
     let about = mcp::instructions(&hall.engine.config(), &visitor.database);
     let base = request.uri.path().trim_end_matches("/openapi.json");
     Ok(reply::json(openapi::document(&visitor.database, &about, base, &tools).to_string()))

@@ -7,13 +7,15 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use pgleash_connect::Network;
-use pgleash_engine::{Visitor, policy_for_tools};
+use pgleash_engine::{Identity, Unidentified, Visitor, policy_for_tools};
 use pgleash_tools::ToolError;
 use tokio::time::{sleep, timeout};
 
 use crate::connection::Client;
 use crate::door::Hall;
+use crate::operator;
 use crate::reply::Failed;
+use crate::tokens::Holder;
 
 /// A right token this long is no guess, so it does not wait behind wrong ones. Behind an ingress
 /// all clients have one address, and a single bad one would hold up every agent.
@@ -22,42 +24,87 @@ const UNGUESSABLE_BYTES: usize = 20;
 const LONGEST_QUEUE: Duration = Duration::from_millis(2500);
 const RECORDED_NAME_BYTES: usize = 128;
 
+enum Bearer {
+    Declared(Holder),
+    Issued(Identity),
+}
+
 impl Hall {
     /// The agent behind a request for `/db/NAME/...`, if it may use that database.
     pub async fn log_in(&self, request: &Parts, door: &'static str) -> Result<Visitor, Failed> {
-        let client = request.extensions.get::<Arc<Client>>().cloned().unwrap_or_default();
-        let (peer, local, tls) = (client.peer, client.local, client.tls.clone());
-        let database = segment(request, 2);
-        let mut visitor = Visitor { database, door, peer, local, tls, ..Visitor::default() };
-        visitor.agent = self.identify(request, &visitor).await?;
-        client.has_shown_a_token();
-        if let Err(failure) =
-            policy_for_tools(&self.engine.config(), &visitor.agent, &visitor.database)
-        {
+        let (client, mut visitor) = stranger(request, door);
+        visitor.database = segment(request, 2);
+        match self.identify(request, &visitor).await? {
+            Bearer::Declared(Holder::Agent(name)) => visitor.agent = name,
+            Bearer::Issued(identity) => identity.vest(&mut visitor),
+            Bearer::Declared(Holder::Operator(_)) => {
+                return Err(self.refuse(&visitor, "an operator's token calls no tools"));
+            }
+        }
+        let admitted = self.engine.check_standing(&visitor).and_then(|()| {
+            client.has_shown_a_token();
+            policy_for_tools(&self.engine.config(), &visitor).map(drop)
+        });
+        if let Err(failure) = admitted {
             self.record_refusal(&visitor, failure.rule().unwrap_or("databases"));
             return Err(ToolError::from(failure).into());
         }
         Ok(visitor)
     }
 
-    async fn identify(&self, request: &Parts, visitor: &Visitor) -> Result<String, Failed> {
-        let refused = |message| {
-            let hint = "Send the agent's token in the header `Authorization: Bearer TOKEN`.";
-            ToolError::new("28000", "token", message).with_hint(hint).into()
+    /// The operator behind a request, under the name of `agent`.
+    pub async fn log_in_operator(
+        &self,
+        request: &Parts,
+        door: &'static str,
+    ) -> Result<Visitor, Failed> {
+        let (client, visitor) = stranger(request, door);
+        let Bearer::Declared(Holder::Operator(agent)) = self.identify(request, &visitor).await?
+        else {
+            return Err(self.refuse(&visitor, "this path takes only an operator's token"));
         };
+        client.has_shown_a_token();
+        Ok(Visitor { agent, ..visitor })
+    }
+
+    async fn identify(&self, request: &Parts, visitor: &Visitor) -> Result<Bearer, Failed> {
         let Some(token) = bearer_token(request) else {
-            self.record_refusal(visitor, "token");
-            return Err(refused("the request has no bearer token"));
+            return Err(self.refuse(visitor, "the request has no bearer token"));
         };
+        let bearer = self.find_bearer(token).await.map_err(|reason| match reason {
+            Unidentified::Unknown => self.refuse(visitor, "the bearer token is not valid"),
+            Unidentified::Unfit(_) => self.refuse(visitor, &reason.to_string()),
+            Unidentified::NoKeys => {
+                self.record_refusal(visitor, "token");
+                ToolError::new("08004", "token", reason.to_string()).into()
+            }
+        });
+        if bearer.is_err() || token.len() < UNGUESSABLE_BYTES {
+            Box::pin(self.slow_guesses(Network::of(visitor.peer), bearer.is_ok())).await?;
+        }
+        bearer
+    }
+
+    async fn find_bearer(&self, token: &[u8]) -> Result<Bearer, Unidentified> {
         let tokens = Arc::clone(&self.terms.load().tokens);
-        let agent = tokens.agent(token).await;
-        if agent.is_none() {
-            self.record_refusal(visitor, "token");
+        if let Some(holder) = tokens.find(token) {
+            return Ok(Bearer::Declared(holder));
         }
-        if agent.is_none() || token.len() < UNGUESSABLE_BYTES {
-            Box::pin(self.slow_guesses(Network::of(visitor.peer), agent.is_some())).await?;
+        match Box::pin(self.engine.identify_bearer(token)).await {
+            Ok(identity) => Ok(Bearer::Issued(identity)),
+            Err(reason) => Box::pin(tokens.search(token)).await.map(Bearer::Declared).ok_or(reason),
         }
-        agent.ok_or_else(|| refused("the bearer token is not valid"))
+    }
+
+    fn refuse(&self, visitor: &Visitor, message: &str) -> Failed {
+        self.record_refusal(visitor, "token");
+        let hint = "Send the agent's token in the header `Authorization: Bearer TOKEN`.";
+        let hint = if visitor.door == operator::DOOR {
+            hint.replace("the agent's", "an operator's")
+        } else {
+            hint.into()
+        };
+        ToolError::new("28000", "token", message).with_hint(hint).into()
     }
 
     async fn slow_guesses(&self, network: Network, is_right: bool) -> Result<(), ToolError> {
@@ -75,6 +122,12 @@ impl Hall {
         visitor.database.truncate(visitor.database.floor_char_boundary(RECORDED_NAME_BYTES));
         self.engine.record_failed_login(&visitor, rule);
     }
+}
+
+fn stranger(request: &Parts, door: &'static str) -> (Arc<Client>, Visitor) {
+    let client = request.extensions.get::<Arc<Client>>().cloned().unwrap_or_default();
+    let (peer, local, tls) = (client.peer, client.local, client.tls.clone());
+    (client, Visitor { door, peer, local, tls, ..Visitor::default() })
 }
 
 /// Of the request's path, counted from 1.

@@ -1,4 +1,4 @@
-//! Finds the agent that a bearer token belongs to.
+//! Finds the agent or operator of the config that a bearer token belongs to.
 //!
 //! Tokens are looked up by their SHA-256, so the time taken tells nothing of any of them. A token
 //! from a file holds only while the file does, which costs each request one `stat`. An unknown token
@@ -21,14 +21,23 @@ type Digest = [u8; 32];
 
 #[derive(Debug, thiserror::Error)]
 pub enum TokenError {
-    #[error("agents.{0}.token: {1}")]
-    Unreadable(String, SecretError),
-    #[error("agents.{0}.token: a token is a single line of text")]
-    Malformed(String),
-    #[error("agents.{0}.token: it {1}; keep only the token itself")]
-    Wrapped(String, &'static str),
-    #[error("the agents \"{0}\" and \"{1}\" have the same token; give each its own")]
-    Shared(String, String),
+    #[error("{0}.token: {1}")]
+    Unreadable(Holder, SecretError),
+    #[error("{0}.token: a token is a single line of text")]
+    Malformed(Holder),
+    #[error("{0}.token: it {1}; keep only the token itself")]
+    Wrapped(Holder, &'static str),
+    #[error("{0} and {1} have the same token; give each its own")]
+    Shared(Holder, Holder),
+}
+
+/// Prints as its section of the config.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Holder {
+    #[error("agents.{0}")]
+    Agent(String),
+    #[error("operators.{0}")]
+    Operator(String),
 }
 
 pub(crate) struct Tokens {
@@ -39,7 +48,7 @@ pub(crate) struct Tokens {
 }
 
 struct Bearer {
-    agent: String,
+    holder: Holder,
     secret: Secret,
     last_read: Mutex<Option<(Stamp, Digest)>>,
 }
@@ -53,9 +62,18 @@ struct Sweep {
 
 impl Tokens {
     pub fn new(config: &Config) -> Result<Self, TokenError> {
-        let bearers = config.agents.iter().filter_map(|(agent, declared)| {
-            let secret = declared.token.clone()?;
-            Some(Bearer { agent: agent.clone(), secret, last_read: Mutex::default() })
+        let agents = config
+            .agents
+            .iter()
+            .filter_map(|(name, it)| Some((Holder::Agent(name.clone()), it.token.clone()?)));
+        let operators = config
+            .operators
+            .iter()
+            .map(|(name, token)| (Holder::Operator(name.clone()), token.clone()));
+        let bearers = agents.chain(operators).map(|(holder, secret)| Bearer {
+            holder,
+            secret,
+            last_read: Mutex::default(),
         });
         let sweep =
             Sweep { began: Instant::now(), rests_until: Instant::now(), faults: Vec::new() };
@@ -67,18 +85,17 @@ impl Tokens {
         }
     }
 
-    pub async fn agent(self: Arc<Self>, token: &[u8]) -> Option<String> {
+    /// Among the tokens as they were last read.
+    pub fn find(&self, token: &[u8]) -> Option<Holder> {
         let digest = digest_of(token);
-        if let Some(agent) = self.find(&digest) {
-            return Some(agent);
-        }
-        Box::pin(Arc::clone(&self).swept_since(Instant::now())).await;
-        self.find(&digest)
+        let bearer = &self.bearers[(*self.index.load().get(&digest)?)?];
+        (bearer.digest().ok()? == digest).then(|| bearer.holder.clone())
     }
 
-    fn find(&self, digest: &Digest) -> Option<String> {
-        let bearer = &self.bearers[(*self.index.load().get(digest)?)?];
-        (bearer.digest().ok()? == *digest).then(|| bearer.agent.clone())
+    /// Among the tokens as they are now.
+    pub async fn search(self: Arc<Self>, token: &[u8]) -> Option<Holder> {
+        Arc::clone(&self).swept_since(Instant::now()).await;
+        self.find(token)
     }
 
     async fn swept_since(self: Arc<Self>, asked: Instant) {
@@ -108,8 +125,8 @@ impl Tokens {
                 Ok(digest) => {
                     let holder = index.entry(digest).or_insert(Some(number));
                     if let Some(first) = holder.take_if(|first| *first != number) {
-                        let first = self.bearers[first].agent.clone();
-                        faults.push(TokenError::Shared(first, bearer.agent.clone()));
+                        let first = self.bearers[first].holder.clone();
+                        faults.push(TokenError::Shared(first, bearer.holder.clone()));
                     }
                 }
                 Err(fault) => faults.push(fault),
@@ -128,14 +145,14 @@ impl Bearer {
             return Ok(digest);
         }
         let token = read_secret(&self.secret)
-            .map_err(|cause| TokenError::Unreadable(self.agent.clone(), cause))?;
+            .map_err(|cause| TokenError::Unreadable(self.holder.clone(), cause))?;
         if token.expose().contains(char::is_control) {
-            return Err(TokenError::Malformed(self.agent.clone()));
+            return Err(TokenError::Malformed(self.holder.clone()));
         }
         if !matches!(self.secret, Secret::Literal(_))
             && let Some(wrapping) = wrapping(token.expose())
         {
-            return Err(TokenError::Wrapped(self.agent.clone(), wrapping));
+            return Err(TokenError::Wrapped(self.holder.clone(), wrapping));
         }
         let digest = digest_of(token.expose().as_bytes());
         *self.last_read.lock() = stamp.map(|stamp| (stamp, digest));

@@ -1,5 +1,5 @@
 //! The hash-chained audit log: writing it, reading it back and verifying it.
-//! `docs/audit.md` specifies the files.
+//! `docs/audit.md` specifies the files. Beside it is the state store.
 
 mod active;
 mod chain;
@@ -14,6 +14,7 @@ mod recovery;
 mod retention;
 mod seal;
 mod search;
+pub mod store;
 mod tail;
 mod verify;
 

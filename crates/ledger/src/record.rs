@@ -45,6 +45,17 @@ pub struct Record<'a> {
     pub elapsed: Duration,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<&'a str>,
+    /// The user name of a credential from the state store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credential: Option<&'a str>,
+    /// What that credential, or an issuer's token, says the run is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<&'a str>,
+    /// Of an agent that the config does not declare.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<&'a str>,
     /// SQLSTATE.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<&'a str>,

@@ -17,6 +17,8 @@ use crate::seal::{Sealed, TimeText, is_under_way, opening_time, time_text};
 pub struct Filter {
     pub agent: Option<String>,
     pub database: Option<String>,
+    pub tenant: Option<String>,
+    pub label: Option<String>,
     pub door: Option<String>,
     pub event: Option<String>,
     pub outcome: Option<String>,
@@ -201,6 +203,8 @@ impl Filter {
         let fields: [(_, _, Getter); _] = [
             ("agent", &self.agent, |entry| Some(&entry.agent)),
             ("database", &self.database, |entry| Some(&entry.database)),
+            ("tenant", &self.tenant, |entry| entry.tenant.as_deref()),
+            ("label", &self.label, |entry| entry.label.as_deref()),
             ("door", &self.door, |entry| Some(&entry.door)),
             ("event", &self.event, |entry| Some(&entry.event)),
             ("outcome", &self.outcome, |entry| Some(&entry.outcome)),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use pgleash_connect::Dsn;
+
 use pgleash_provision::{Options, Report};
 
 #[derive(clap::Args)]
@@ -44,13 +44,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let admin = args.dsn.or(args.upstream).or_else(|| std::env::var("PGLEASH_ADMIN_DSN").ok());
-    let admin =
-        admin.context("give an administrator's DSN with --upstream or in PGLEASH_ADMIN_DSN")?;
-    let mut admin = Dsn::parse(&admin)?;
-    if let (None, Ok(password)) = (admin.password(), std::env::var("PGPASSWORD")) {
-        admin = admin.with(&[("password", &password)])?;
-    }
+    let admin = crate::admin::required(args.dsn.or(args.upstream), "--upstream")?;
     let config = args.config.to_str().context("the path of the config is not UTF-8")?;
     let next = shlex::try_join(["pgleash", "serve", "--config", config])?;
     let options = Options {

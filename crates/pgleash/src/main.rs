@@ -1,10 +1,15 @@
 //! The command line: one module per subcommand, and PgBouncer's form.
 
+mod admin;
+mod agent;
 mod audit;
 mod check;
+mod doctor;
 mod init;
+mod provision;
 mod serve;
 mod subject;
+mod terminal;
 mod tools;
 mod vetting;
 
@@ -38,6 +43,12 @@ enum Command {
     Audit(audit::Args),
     /// Make a read-only role, a watchdog role and a config
     Init(init::Args),
+    /// Make the roles, views and masks that an inventory describes
+    Provision(provision::Args),
+    /// Examine what the database itself lets agents do
+    Doctor(doctor::Args),
+    /// Add, list and revoke agents, and mint credentials for their runs
+    Agent(agent::Args),
     /// Validate a config, or judge a statement without running it
     Check(check::Args),
 }
@@ -58,6 +69,9 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Call(args) => tools::call::run(args),
         Command::Audit(args) => audit::run(args),
         Command::Init(args) => init::run(args),
+        Command::Provision(args) => provision::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Agent(args) => agent::run(args),
         Command::Check(args) => check::run(args),
     }
 }

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::{AgentPooling, Authentication, Listen, Policy, Pooling, Secret};
+use crate::{
+    AgentPooling, Authentication, InventoryFile, Issuer, Listen, Policy, Pooling, Secret, Tenancy,
+};
 
 /// The name under which clients reach the admin console.
 pub const CONSOLE_DATABASE: &str = "pgbouncer";
@@ -22,6 +24,9 @@ pub struct Config {
     pub databases: BTreeMap<String, Database>,
     pub policies: BTreeMap<String, Arc<Policy>>,
     pub agents: BTreeMap<String, Agent>,
+    pub issuers: BTreeMap<String, Arc<Issuer>>,
+    /// Each one's token for the HTTP API.
+    pub operators: BTreeMap<String, Secret>,
     /// Serves every name that `databases` lacks.
     pub fallback_database: Option<FallbackDatabase>,
     /// For a user whom `agents` lacks and who has logged in all the same, by the auth query.
@@ -114,6 +119,13 @@ pub struct Database {
     /// By the name of its tool.
     pub queries: BTreeMap<String, crate::VettedQuery>,
     pub semantic_model: Option<ModelFile>,
+    pub inventory: Option<InventoryFile>,
+    /// For each role that is provisioned.
+    pub connection_limit: Option<u32>,
+    /// The entry itself is then never served; see [`Database::for_tenant`].
+    pub tenancy: Option<Tenancy>,
+    /// The one that it has been made for.
+    pub tenant: Option<String>,
 }
 
 /// An Apache Ossie file.
@@ -135,6 +147,7 @@ pub struct FallbackDatabase {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Agent {
     pub policy: String,
+    pub tenant: Option<String>,
     /// Plain text, an MD5 hash or a SCRAM verifier. An empty one matches nothing.
     pub password: Option<Secret>,
     pub token: Option<Secret>,
@@ -165,7 +178,8 @@ impl Config {
         if let Some(database) = self.databases.get(name) {
             return Some(Cow::Borrowed(database));
         }
-        let fallback = self.fallback_database.as_ref().filter(|_| name != CONSOLE_DATABASE)?;
+        let is_free = |_: &_| name != CONSOLE_DATABASE && self.tenant_site(name).is_none();
+        let fallback = self.fallback_database.as_ref().filter(is_free)?;
         let mut database = Cow::Borrowed(&fallback.template);
         if let (Secret::Literal(dsn), false) = (&fallback.template.primary, fallback.has_dbname) {
             let dsn = format!("{} {}", dsn.expose(), dsn_pair("dbname", name));
@@ -177,6 +191,43 @@ impl Config {
     /// The agent that a client who has logged in as `user` acts as.
     pub fn agent(&self, user: &str) -> Option<&Agent> {
         self.agents.get(user).or(self.fallback_agent.as_ref())
+    }
+
+    /// The roles besides the DSN's that agents use in a site. A tenant's database has one role.
+    pub fn own_logins(&self, site: &str) -> Vec<Login> {
+        if self.tenant_site(site).is_some() || self.tenancy(site).is_some() {
+            return Vec::new();
+        }
+        let reaches = |policy| self.policies.get(policy).is_some_and(|it| it.admits(site));
+        let agents = self.agents.values().filter(|it| it.login.is_some() && reaches(&it.policy));
+        let policies = self.policies.values().filter(|policy| policy.admits(site));
+        agents.flat_map(|it| &it.login).chain(policies.flat_map(|it| &it.login)).cloned().collect()
+    }
+
+    /// Why a tenant makes no sense under `policy`, if so.
+    pub fn check_tenant(&self, policy: &Policy, tenant: Option<&str>) -> Result<(), String> {
+        let tenancies = || policy.databases.iter().filter_map(|name| self.tenancy(name));
+        let has_tenants = tenancies().next().is_some()
+            || policy.any_database && self.databases.values().any(|it| it.tenancy.is_some());
+        if !policy.sets_tenant() && !has_tenants {
+            // The agent would seem to be confined, and read every tenant's rows.
+            return Err(format!(
+                "a tenant would restrict nothing: the policy {} has no {{tenant}} in its settings and no database with tenants",
+                policy.name
+            ));
+        }
+        let check = |tenant| {
+            crate::check_tenant(tenant)
+                .and_then(|()| tenancies().try_for_each(|it| it.check(tenant)))
+        };
+        tenant.map_or(Ok(()), check).map_err(str::to_owned)
+    }
+
+    /// Whether an agent under `policy` can do nothing without a tenant.
+    pub fn needs_tenant(&self, policy: &Policy) -> bool {
+        let has_tenants = |database: &String| self.tenancy(database).is_some();
+        policy.sets_tenant()
+            || !policy.databases.is_empty() && policy.databases.iter().all(has_tenants)
     }
 }
 
@@ -196,6 +247,8 @@ impl Default for Config {
             databases: BTreeMap::new(),
             policies: BTreeMap::new(),
             agents: BTreeMap::new(),
+            issuers: BTreeMap::new(),
+            operators: BTreeMap::new(),
             fallback_database: None,
             fallback_agent: None,
             authentication: Authentication::default(),
@@ -238,6 +291,10 @@ impl Database {
             own_keys: Vec::new(),
             queries: BTreeMap::new(),
             semantic_model: None,
+            inventory: None,
+            connection_limit: None,
+            tenancy: None,
+            tenant: None,
         }
     }
 }

@@ -3,6 +3,8 @@
 mod authentication;
 mod config;
 mod ini;
+mod inventory;
+mod issuer;
 mod listen;
 mod name;
 mod parse;
@@ -10,6 +12,7 @@ mod policy;
 mod pooling;
 mod reload;
 mod secret;
+mod tenancy;
 mod vetted;
 
 pub use authentication::{
@@ -21,13 +24,18 @@ pub use config::{
     LogFormat, Login, ModelFile,
 };
 pub use ini::{Overrides, Surroundings};
+pub use inventory::{
+    Access, DateUnit, Inventory, InventoryFile, ListedColumn, ListedTable, Mask, Sensitivity,
+};
+pub use issuer::{ClaimRule, Issuer, Keys, TenantSource, is_private_url};
 pub use listen::{
     ClientSslMode, ClientTls, DEFAULT_HTTP, DEFAULT_POSTGRES, Listen, SocketOptions, Tls,
     TlsVersions, UnixSocket,
 };
 pub use name::{MAX_IDENTIFIER_BYTES, Name, NameError, Names};
-pub use parse::{ConfigError, nearest};
-pub use policy::{McpLimits, Mode, OnLimit, Policy};
+pub use parse::{ConfigError, nearest, parse_duration};
+pub use policy::{Budget, McpLimits, Mode, OnLimit, Policy};
 pub use pooling::{ALWAYS_TRACKED, AgentPooling, PoolMode, Pooling};
-pub use secret::{Secret, SecretString};
+pub use secret::{Amended, PasswordCommand, Secret, SecretString};
+pub use tenancy::{Pattern, Tenancy, check_tenant};
 pub use vetted::{ParameterKind, QueryParameter, VettedQuery};

@@ -1,11 +1,13 @@
 //! What an agent may read, and its limits.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 
-use crate::Names;
+use crate::tenancy::PLACEHOLDER;
+use crate::{Login, Names};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -34,6 +36,20 @@ pub struct Policy {
     pub max_connections: u32,
     pub audit_bytes_per_minute: ByteSize,
     pub mcp: McpLimits,
+    pub budget: Option<Budget>,
+    /// For those of its agents that have none of their own.
+    pub login: Option<Login>,
+    /// Fixed for its agents. A value may have `{tenant}` in it.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What one agent may use within any `window`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Budget {
+    pub window: Duration,
+    pub time: Option<Duration>,
+    pub rows: Option<u64>,
+    pub bytes: Option<ByteSize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +76,15 @@ impl Policy {
             },
             ..self.clone()
         }
+    }
+
+    pub fn sets_tenant(&self) -> bool {
+        self.settings.values().any(|value| value.contains(PLACEHOLDER))
+    }
+
+    pub fn settings_for(&self, tenant: Option<&str>) -> impl Iterator<Item = (String, String)> {
+        let fill = move |value: &String| value.replace(PLACEHOLDER, tenant.unwrap_or_default());
+        self.settings.iter().map(move |(name, value)| (name.clone(), fill(value)))
     }
 
     pub fn has_query(&self, name: &str) -> bool {
@@ -127,6 +152,9 @@ impl Default for Policy {
             max_connections: 20,
             audit_bytes_per_minute: audit_allowance(QUERIES_PER_MINUTE),
             mcp: McpLimits::default(),
+            budget: None,
+            login: None,
+            settings: BTreeMap::new(),
         }
     }
 }

@@ -1,13 +1,13 @@
-//! Why `init` stopped.
+//! Why a command stopped.
 
 use std::io;
 use std::path::PathBuf;
 
-use pgleash_connect::{ConnectError, DsnError, SecretError};
+use pgleash_connect::{ConnectError, DsnError, FileError, SecretError};
 use pgleash_policy::ConfigError;
 
 #[derive(Debug, thiserror::Error)]
-pub enum InitError {
+pub enum ProvisionError {
     #[error(transparent)]
     Connect(#[from] ConnectError),
     #[error(transparent)]
@@ -36,6 +36,26 @@ pub enum InitError {
     PasswordUnknown(String),
     #[error("{} exists and is never overwritten, but {reason}; choose another config with --config", path.display())]
     InTheWay { path: PathBuf, reason: String },
+    #[error("this config has an inventory, so its roles are for `pgleash provision apply` to keep")]
+    HasInventory,
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{0}")]
+    Inventory(String),
+    #[error("the inventory does not fit the database:\n  {}", .0.join("\n  "))]
+    Misfit(Vec<String>),
+    #[error("the {0} exists, and pgleash did not make it for this use, so it is left alone; {1}")]
+    Foreign(String, &'static str),
+    #[error("the role {0} exists, and {file} does not; put its password there, or replace that with --reset-passwords", file = .1.display())]
+    PasswordLost(String, PathBuf),
+    #[error("{0}")]
+    Target(String),
+    #[error(
+        "`{0}` had no effect, so nothing was changed; log in as the object's owner, or as a member of that role"
+    )]
+    Ineffective(String),
+    #[error("the catalog's answer cannot be read: {0}")]
+    Answer(#[from] serde_json::Error),
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
     #[error("the server refused `{statement}`, so nothing was changed: {}", reason(cause))]
@@ -44,12 +64,19 @@ pub enum InitError {
     Server(tokio_postgres::Error),
 }
 
-impl From<tokio_postgres::Error> for InitError {
+impl From<tokio_postgres::Error> for ProvisionError {
     fn from(error: tokio_postgres::Error) -> Self {
         Self::Server(error)
     }
 }
 
 fn reason(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
+    let Some(error) = error.as_db_error() else { return error.to_string() };
+    // A hint to use CASCADE would drop what is not ours.
+    let hint = error.hint().filter(|hint| !hint.contains("CASCADE"));
+    [Some(error.message()), error.detail(), hint]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("; ")
 }

@@ -71,6 +71,9 @@ fn notes(rows: &Rows, limits: &McpLimits, has_next: bool, advice: &Advice) -> Ve
     };
     let cut_rows = rows.cap.map(|cap| match cap {
         Cap::Rows(_) => format!("Only the first {count} rows are shown; there are more. {remedy}"),
+        Cap::RowBudget | Cap::ByteBudget => {
+            format!("Only the first {count} rows are shown, since this agent's budget has run out; there are more.")
+        }
         Cap::Bytes(bytes) if count == 0 => {
             format!("There are rows, but the first is larger than {bytes} bytes. {remedy}")
         }

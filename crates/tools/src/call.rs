@@ -80,7 +80,7 @@ impl<'a> Call<'a> {
     }
 
     pub async fn unknown_tool(&self) -> ToolError {
-        let tools = self.toolbox.list(&self.visitor.agent, &self.visitor.database).await;
+        let tools = self.toolbox.list(self.visitor).await;
         let names = nearest(self.tool, tools.iter().flatten().map(|tool| &*tool.name));
         let message = format!("this agent has no tool \"{}\"", self.tool);
         ToolError::new("42883", ToolError::UNKNOWN_TOOL, message)

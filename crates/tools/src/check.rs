@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use pgleash_engine::{Inspection, policy_for_tools};
+use pgleash_engine::{Inspection, Visitor, policy_for_tools};
 use pgleash_policy::Config;
 use tokio::time::{Instant, timeout_at};
 
@@ -62,7 +62,12 @@ async fn check_database(config: &Config, database: &str, deadline: Instant) -> F
     };
     let (mut findings, agents) = (Findings::default(), representatives(config, database));
     if agents.is_empty() {
-        return findings;
+        let is_in_use = !config.issuers.is_empty()
+            || config.policies.values().any(|it| it.admits(database) && config.needs_tenant(it));
+        let text = format!(
+            "databases.{database}: its tools were not checked, since no agent of the config can use it"
+        );
+        return if is_in_use { Findings::warning(text) } else { findings };
     }
     let inspection = match timeout_at(deadline, Inspection::open(config, database, &agents)).await {
         Ok(Ok(inspection)) => inspection,
@@ -116,7 +121,7 @@ fn representatives<'a>(config: &'a Config, database: &str) -> Vec<&'a str> {
     let (mut seen, mut counts, mut turns) = (HashSet::new(), HashMap::new(), Vec::new());
     for (name, agent) in &config.agents {
         let settings = (agent.settings.get("search_path"), agent.settings.is_empty());
-        if policy_for_tools(config, name, database).is_ok()
+        if policy_for_tools(config, &Visitor::of_tools(name, database)).is_ok()
             && seen.insert((&agent.policy, &agent.login, settings))
         {
             let turn = counts.entry(&agent.policy).and_modify(|count| *count += 1).or_insert(0);

@@ -45,9 +45,9 @@ impl Toolbox {
     }
 
     /// The tools that the agent's policy allows in this database.
-    pub async fn list(&self, agent: &str, database: &str) -> Result<Vec<Definition>, ToolError> {
-        let config = self.engine.config();
-        let policy = pgleash_engine::policy_for_tools(&config, agent, database)?;
+    pub async fn list(&self, visitor: &Visitor) -> Result<Vec<Definition>, ToolError> {
+        let (config, database) = (self.engine.config(), &visitor.database);
+        let policy = pgleash_engine::policy_for_tools(&config, visitor)?;
         let mut tools = Vec::new();
         tools.extend(policy.sql.then(|| self.query.clone()));
         tools.extend(self.for_everyone.clone());
@@ -55,7 +55,7 @@ impl Toolbox {
         let mut queries: Vec<_> = vetted::declared(&config, policy, database).collect();
         if !queries.is_empty()
             && let Ok(Ok((reader, catalog))) =
-                timeout(LIST_PATIENCE, self.standpoint(agent, database)).await
+                timeout(LIST_PATIENCE, self.standpoint(visitor)).await
         {
             queries.retain(|(_, query)| !vetted::is_forbidden(query, &reader, &catalog));
         }
@@ -63,12 +63,8 @@ impl Toolbox {
         Ok(tools)
     }
 
-    async fn standpoint(
-        &self,
-        agent: &str,
-        database: &str,
-    ) -> Result<(Reader, Arc<Catalog>), Failure> {
-        let reader = self.engine.reader(agent, database).await?;
+    async fn standpoint(&self, visitor: &Visitor) -> Result<(Reader, Arc<Catalog>), Failure> {
+        let reader = self.engine.reader(visitor).await?;
         reader.catalog().await.map(|catalog| (reader, catalog))
     }
 

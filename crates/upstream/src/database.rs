@@ -59,7 +59,8 @@ impl Database {
     ) -> Result<Arc<Self>, UpstreamError> {
         Self::check(config, logins)?;
         let agent_users: Vec<_> = logins.iter().map(|login| login.user.clone()).collect();
-        let snapshot = Snapshot::new(agent_users.iter().cloned().collect());
+        let inventory = config.inventory.as_ref().map(|file| file.listed.clone());
+        let snapshot = Snapshot::new(agent_users.iter().cloned().collect(), inventory);
         let watch = Arc::new(Watch::new(Cluster::new(name, config, register), snapshot));
         let (roles, mut tasks) = (Arc::new(Roles::new(watch.clone())), JoinSet::new());
         if is_watched {
@@ -102,6 +103,7 @@ impl Database {
             && (old.max_replica_lag, old.primary_fallback)
                 == (new.max_replica_lag, new.primary_fallback)
             && old.logs_in_as_client == new.logs_in_as_client
+            && old.inventory == new.inventory
     }
 
     /// Also takes up the users' limits from the register. No client loses its backend.
@@ -226,6 +228,7 @@ impl Database {
 
     /// The catalog as of a moment after the call.
     pub async fn refresh_catalog(&self) -> Result<Arc<Catalog>, UpstreamError> {
+        self.watch.wake();
         if self.watch.is_on() && self.cluster.authority().is_none() {
             // The first probe since the start, or since a pause, may still be out.
             let _ = self.cluster.primary().probed().await;

@@ -52,7 +52,9 @@ impl Glance {
         let key = (fingerprint, watch.cluster.primary().generation(), roles.len());
         let catalog = match &self.loaded {
             Some((known, catalog)) if *known == key => catalog.clone(),
-            _ => Arc::new(catalog::load_over(backend, &roles).await?),
+            _ => Arc::new(
+                catalog::load_over(backend, &roles).await?.under(watch.snapshot.inventory.as_ref()),
+            ),
         };
         watch.snapshot.confirm(catalog.clone(), at);
         self.loaded = Some((key, catalog));

@@ -73,6 +73,9 @@ impl Role {
         if let Some(pool) = self.observing_pool() {
             return pool.lease(want).await;
         }
+        if self.watch.wake() {
+            self.watch.begin_for_client().await;
+        }
         let (mut failed, mut failure) = (Vec::new(), self.routing.refusal(want));
         while let Some(pool) = self.least_loaded(want, &failed) {
             let server = &pool.connector.server;

@@ -41,7 +41,11 @@ impl Entry {
     }
 
     fn is_in_use(&self) -> bool {
-        self.has_clients() || !self.role.pools.iter().all(|pool| pool.is_empty())
+        self.has_clients() || self.has_backends()
+    }
+
+    fn has_backends(&self) -> bool {
+        !self.role.pools.iter().all(|pool| pool.is_empty())
     }
 }
 
@@ -126,13 +130,15 @@ impl Roles {
     fn round(&self) {
         let server = self.watch.cluster.primary();
         let timeout = server.config.load().pooling.pool_idle_timeout;
+        let rests_with_clients = self.watch.patience().is_some();
         let (mut known, mut is_enforced) = (self.known.lock(), false);
         known.entries.retain(|user, namesakes| {
             namesakes.retain_mut(|entry| {
                 entry.role.pools.iter().for_each(|pool| pool.keep_minimum(entry.has_clients()));
                 if entry.is_in_use() {
                     entry.last_used = Instant::now();
-                    is_enforced |= entry.role.mode == Mode::Enforce;
+                    is_enforced |= entry.role.mode == Mode::Enforce
+                        && (!rests_with_clients || entry.has_backends());
                 }
                 let is_kept =
                     entry.last_used.elapsed() < timeout.unwrap_or(IDLE_TIMEOUT).max(ROUND);

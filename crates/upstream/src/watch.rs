@@ -2,6 +2,7 @@
 //! database that is opened on demand has them only while it is being enforced.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
@@ -12,17 +13,27 @@ use crate::server::Cluster;
 use crate::snapshot::{Keeper, Snapshot};
 use crate::watchdog::Watchdog;
 
+/// Time for a woken database to read its catalog and open a backend.
+const SHORTEST_WATCH: Duration = Duration::from_secs(3);
+
 pub(crate) struct Watch {
     pub cluster: Arc<Cluster>,
     pub snapshot: Arc<Snapshot>,
     /// `None` once its database is gone.
     tasks: Mutex<Option<JoinSet<()>>>,
+    /// When a client last asked for it.
+    wanted: Mutex<Instant>,
 }
 
 impl Watch {
     pub(crate) fn new(cluster: Cluster, snapshot: Snapshot) -> Self {
         let tasks = Mutex::new(Some(JoinSet::new()));
-        Self { cluster: Arc::new(cluster), snapshot: Arc::new(snapshot), tasks }
+        Self {
+            cluster: Arc::new(cluster),
+            snapshot: Arc::new(snapshot),
+            tasks,
+            wanted: Instant::now().into(),
+        }
     }
 
     pub(crate) fn is_on(&self) -> bool {
@@ -48,7 +59,25 @@ impl Watch {
         }
     }
 
+    /// Set for a tenant's database, which rests after so long without work though it has clients.
+    pub(crate) fn patience(&self) -> Option<Duration> {
+        let config = self.cluster.primary().config.load();
+        config.tenant.as_ref().and(config.pooling.server_idle_timeout)
+    }
+
+    /// For a client that may find its tenant's database at rest. Returns whether it did.
+    pub(crate) fn wake(&self) -> bool {
+        if self.patience().is_none() {
+            return false;
+        }
+        *self.wanted.lock() = Instant::now();
+        let was_resting = !self.is_on();
+        self.begin();
+        was_resting
+    }
+
     pub(crate) async fn begin_for_client(&self) {
+        self.wake();
         self.begin();
         if self.is_on() && self.snapshot.current().is_err() {
             let _ = self.cluster.primary().probed().await;
@@ -56,6 +85,10 @@ impl Watch {
     }
 
     pub(crate) fn rest(&self) {
+        let wanted = self.wanted.lock();
+        if self.patience().is_some_and(|patience| wanted.elapsed() < patience.max(SHORTEST_WATCH)) {
+            return;
+        }
         let mut tasks = self.tasks.lock();
         let Some(tasks) = tasks.as_mut().filter(|tasks| !tasks.is_empty()) else { return };
         *tasks = JoinSet::new();

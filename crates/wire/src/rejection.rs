@@ -3,6 +3,7 @@
 use std::io;
 
 use pgleash_connect::Expelled;
+use pgleash_engine::Unidentified;
 use pgwire::error::{ErrorInfo, PgWireError};
 use pgwire::messages::response::ErrorResponse;
 
@@ -26,6 +27,8 @@ pub(crate) enum Rejection {
     /// In Postgres's own words, which tools look for.
     #[error("password authentication failed for user \"{0}\"")]
     Password(String),
+    #[error("pgleash: {0}")]
+    Token(Unidentified),
     /// This one and those up to `Options` hold PgBouncer's words.
     #[error("SASL authentication failed for user \"{0}\"")]
     Sasl(String),
@@ -68,7 +71,8 @@ impl Rejection {
             Self::Protocol(..) => "0A000",
             Self::NoUser | Self::Plaintext | Self::NoRule | Self::ByRule => "28000",
             Self::Untrusted(_) | Self::Certificate(_) | Self::Peer(_) => "28000",
-            Self::Password(_) | Self::Sasl(_) => "28P01",
+            Self::Token(Unidentified::NoKeys) => "08004",
+            Self::Password(_) | Self::Sasl(_) | Self::Token(_) => "28P01",
             Self::NoForcedUser | Self::Lookup(_) | Self::Superseded => "08004",
             Self::Replication => "42501",
             Self::Option(_) | Self::Options => "42601",
@@ -81,6 +85,7 @@ impl Rejection {
         match self {
             Self::Plaintext => Some("tls_required"),
             Self::Password(_) | Self::Sasl(_) => Some("password"),
+            Self::Token(_) => Some("token"),
             Self::Untrusted(_) => Some("unknown_user"),
             Self::Certificate(_) => Some("certificate"),
             Self::Peer(_) => Some("peer"),

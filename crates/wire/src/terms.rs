@@ -47,7 +47,8 @@ impl Terms {
             .map(|tls| Encryption::new(tls, client_tls).map_err(DoorError::Certificate))
             .transpose()?;
         let credentials = Credentials::new(config, salt_key, earlier.map(|it| &it.credentials))?;
-        let allowance = match (config.authentication.as_pgbouncer, uses(config, Method::Plain)) {
+        let takes_tokens = uses(config, Method::Plain) || !config.issuers.is_empty();
+        let allowance = match (config.authentication.as_pgbouncer, takes_tokens) {
             (_, true) => WITH_TOKEN,
             (true, false) => LARGE,
             (false, false) => USUAL,

@@ -6,7 +6,7 @@ mod syntax;
 
 use std::fmt;
 
-use pgleash_policy::{Login, Secret, SecretString};
+use pgleash_policy::{Amended, Login, PasswordCommand, Secret, SecretString};
 use tokio_postgres::config::ChannelBinding;
 
 use crate::{ConnectError, read_secret};
@@ -19,6 +19,8 @@ pub struct Dsn {
     parameters: Parameters,
     user: String,
     password: Option<SecretString>,
+    /// Gives the password, in place of `password`.
+    pub(crate) command: Option<PasswordCommand>,
     database: String,
     pub(crate) hosts: Vec<Host>,
     pub(crate) kinds: &'static [ServerKind],
@@ -50,19 +52,40 @@ impl Dsn {
 
     /// Reads the DSN and puts `login` in place of its own. The database stays the DSN's.
     pub fn resolve(dsn: &Secret, login: Option<&Login>) -> Result<Self, ConnectError> {
-        let dsn = Self::parse(read_secret(dsn)?.expose()).map_err(|error| match (error, dsn) {
+        let dsn = Self::read(dsn)?;
+        match login {
+            None => Ok(dsn),
+            Some(Login { user, password: Some(password) }) => {
+                dsn.with(&[("user", user)])?.with_password(password)
+            }
+            Some(Login { user, .. }) if *user == dsn.user => Ok(dsn),
+            Some(Login { user, .. }) => Ok(dsn.with(&[("user", user), ("password", "")])?),
+        }
+    }
+
+    fn read(secret: &Secret) -> Result<Self, ConnectError> {
+        if let Secret::Amended(amended) = secret {
+            let Amended { dsn, database, user, password } = &**amended;
+            let changes = [("dbname", database), ("user", user)];
+            let changes = changes.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?)));
+            let dsn = Self::read(dsn)?.with(&Vec::from_iter(changes))?;
+            return password.iter().try_fold(dsn, Self::with_password);
+        }
+        Self::parse(read_secret(secret)?.expose()).map_err(|error| match (error, secret) {
             (ConnectError::Dsn(DsnError(why)), Secret::File(path)) => {
                 DsnError(format!("{why}; {} must hold it alone, unquoted", path.display())).into()
             }
             (error, _) => error,
-        })?;
-        let Some(login) = login else { return Ok(dsn) };
-        let password = match &login.password {
-            Some(password) => Some(read_secret(password)?),
-            None => dsn.password.clone().filter(|_| login.user == dsn.user),
-        };
-        let password = password.as_ref().map_or("", SecretString::expose);
-        Ok(dsn.with(&[("user", &login.user), ("password", password)])?)
+        })
+    }
+
+    fn with_password(self, password: &Secret) -> Result<Self, ConnectError> {
+        Ok(match password {
+            Secret::Command(command) => {
+                Self { command: Some(command.clone()), ..self.with(&[("password", "")])? }
+            }
+            password => self.with(&[("password", read_secret(password)?.expose())])?,
+        })
     }
 
     /// The same database with some of libpq's parameters changed; an empty value removes one.
@@ -72,7 +95,11 @@ impl Dsn {
         for (key, value) in changes {
             parameters.set(key, value);
         }
-        Self::new(parameters)
+        let keeps_password = changes.iter().all(|(key, _)| *key != "password");
+        Ok(Self {
+            command: self.command.clone().filter(|_| keeps_password),
+            ..Self::new(parameters)?
+        })
     }
 
     fn new(parameters: Parameters) -> Result<Self, DsnError> {
@@ -83,6 +110,7 @@ impl Dsn {
         let channel_binding = parameters.choice("channel_binding", CHANNEL_BINDINGS)?;
         Ok(Self {
             password: parameters.get("password").map(SecretString::from),
+            command: None,
             database: parameters.get("dbname").unwrap_or(&user).to_owned(),
             user,
             hosts: Host::all(&parameters)?,

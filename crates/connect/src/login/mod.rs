@@ -6,11 +6,13 @@ mod scram;
 use std::io;
 
 use bytes::BytesMut;
+use pgleash_policy::SecretString;
 use postgres_protocol::message::backend::{AuthenticationSaslBody, Header, Message};
 use postgres_protocol::message::frontend;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_postgres::fallible_iterator::FallibleIterator;
 
+use crate::password_command::Request;
 use crate::{ConnectError, Dsn, Password, Stream};
 use scram::{Binding, Scram, allow_unbound};
 
@@ -19,6 +21,7 @@ const LONGEST_REPLY: i32 = 1 << 20;
 
 struct Dialogue<'a> {
     dsn: &'a Dsn,
+    password: Option<&'a SecretString>,
     stream: &'a mut Stream,
     unsent: BytesMut,
     unread: BytesMut,
@@ -40,10 +43,20 @@ impl Dsn {
         stream: &mut Stream,
         parameters: &[(&str, &str)],
     ) -> Result<BytesMut, ConnectError> {
-        let mut dialogue =
-            Dialogue { dsn: self, stream, unsent: BytesMut::new(), unread: BytesMut::new() };
+        let request = self.command.as_ref().map(|command| Request::new(command, self));
+        let printed = match &request {
+            Some(request) => Some(Box::pin(request.password()).await?),
+            None => None,
+        };
+        let (password, unsent, unread) =
+            (printed.as_ref().or(self.password()), BytesMut::new(), BytesMut::new());
+        let mut dialogue = Dialogue { dsn: self, password, stream, unsent, unread };
         match dialogue.run(parameters).await {
-            Ok(()) | Err(Stop::Refused) => Ok(dialogue.unread),
+            Ok(()) => Ok(dialogue.unread),
+            Err(Stop::Refused) => {
+                request.iter().for_each(Request::doubt);
+                Ok(dialogue.unread)
+            }
             Err(Stop::Failed(error)) => Err(error),
         }
     }
@@ -102,7 +115,7 @@ impl<'a> Dialogue<'a> {
     }
 
     fn password(&self) -> Result<Password<'a>, ConnectError> {
-        Ok(Password::read(self.dsn.password().ok_or(ConnectError::NoPassword)?.expose()))
+        Ok(Password::read(self.password.ok_or(ConnectError::NoPassword)?.expose()))
     }
 
     fn send_password(&mut self, text: &str) -> io::Result<()> {

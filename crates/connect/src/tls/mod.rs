@@ -100,7 +100,7 @@ fn protocol_versions(versions: TlsVersions) -> &'static [&'static SupportedProto
 }
 
 /// Toward an HTTPS server, whose certificate `roots` or else the system's must have signed.
-pub fn https_tls(host: &str, roots: Option<&Path>) -> Result<TlsConnector, TlsError> {
+pub(crate) fn https_tls(host: &str, roots: Option<&Path>) -> Result<TlsConnector, TlsError> {
     let trust = match roots {
         Some(file) => Trust::own(certificates(file)?),
         None => Trust::public(rustls_native_certs::load_native_certs().certs),

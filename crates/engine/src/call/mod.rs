@@ -23,7 +23,7 @@ use crate::{Engine, Failure, Visitor};
 pub(crate) use collector::Collector;
 pub use collector::{Column, Rows};
 pub use inspection::Inspection;
-pub(crate) use reader::tool_visitor;
+
 pub use reader::{Reader, policy_for_tools};
 use settings::settings;
 

@@ -9,7 +9,7 @@ use pgleash_upstream::{Answer, Database, Depth, Description, Profile, Role, Upst
 use super::{not_one_read, settings};
 use crate::access::Access;
 use crate::agent::Agent;
-use crate::directory::{check_reach, no_such_database, unknown_agent};
+use crate::principal::Principal;
 use crate::{Engine, Failure, Visitor};
 
 /// It holds none of the agent's connections, and records nothing.
@@ -22,26 +22,24 @@ pub struct Reader {
     pub(super) profile: Arc<Profile>,
 }
 
-/// The policy as declared, if it lets `agent` call tools in `database`.
+/// The policy as declared, if it lets the visitor call tools in its database.
 pub fn policy_for_tools<'a>(
     config: &'a Config,
-    agent: &str,
-    database: &str,
+    visitor: &Visitor,
 ) -> Result<&'a Arc<Policy>, Failure> {
-    let (_, policy) = Agent::declaration(config, agent).ok_or_else(unknown_agent)?;
-    check_reach(policy, &tool_visitor(agent, database))?;
-    config.database(database).map(|_| policy).ok_or_else(|| no_such_database(database))
+    let who = Principal::of(config, visitor)?;
+    who.reach(config, &calling(visitor))?;
+    Ok(who.declaration(config)?.1)
 }
 
-pub(crate) fn tool_visitor(agent: &str, database: &str) -> Visitor {
-    let (agent, database) = (agent.into(), database.into());
-    Visitor { agent, database, tool: Some(String::new()), ..Visitor::default() }
+fn calling(visitor: &Visitor) -> Visitor {
+    Visitor { pass: visitor.pass.clone(), ..Visitor::of_tools(&visitor.agent, &visitor.database) }
 }
 
 impl Engine {
     /// Outside a call: nothing is admitted or charged.
-    pub async fn reader(&self, agent: &str, database: &str) -> Result<Reader, Failure> {
-        let terms = self.directory.lock().terms(&tool_visitor(agent, database))?;
+    pub async fn reader(&self, visitor: &Visitor) -> Result<Reader, Failure> {
+        let terms = self.directory.lock().terms(&calling(visitor))?;
         let profile = terms.role.profile().await?;
         let (agent, database, role) = (terms.agent, terms.database, terms.role);
         Ok(Reader { gate: self.gate.clone(), agent, database, role, profile })
@@ -62,6 +60,11 @@ impl Reader {
     /// The agent's policy, with the caps of its `mcp` table in place of the wire door's.
     pub fn policy(&self) -> &Arc<Policy> {
         &self.agent.policy
+    }
+
+    /// Equal for two readers only if they are one agent, for one tenant and under one policy.
+    pub fn number(&self) -> u32 {
+        self.agent.number
     }
 
     /// The role that its statements run as.

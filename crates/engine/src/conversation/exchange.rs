@@ -7,8 +7,10 @@ use std::time::Duration;
 use pgleash_upstream::relay::Link;
 use tokio::time::Instant;
 
+use super::step::Step;
 use super::{Conversation, Halt};
 use crate::Failure;
+use crate::budget::Stopwatch;
 use crate::frontend::LONG_RUNNING;
 use crate::frontend::client::{poll_receive, poll_send};
 
@@ -38,6 +40,8 @@ impl Conversation {
     pub(super) async fn exchange(&mut self) -> Result<(), Halt> {
         self.count_parses();
         self.turn = Turn { since: Instant::now(), output_start: self.client.position() };
+        let mut stopwatch =
+            self.access.agent.account.as_ref().and_then(|it| it.stopwatch(self.turn.since));
         while !self.pins.link().is_none_or(|link| link.is_answered()) {
             if self.client.held_back() >= Link::CHUNK / 2 {
                 self.announce()?;
@@ -51,12 +55,24 @@ impl Conversation {
             let is_announced = self.running().is_none_or(|run| run.audit_id.is_some());
             let wake_at =
                 if is_announced { deadline } else { deadline.min(self.turn.since + LONG_RUNNING) };
+            let tick = stopwatch.as_ref().map(Stopwatch::next_tick).filter(|tick| *tick < wake_at);
             let wake = poll_fn(|context| {
                 self.check_interrupts(context, Halt::Broke)?;
-                self.poll_backend(context, wake_at, false)
+                self.poll_backend(context, tick.unwrap_or(wake_at), false)
             });
             match wake.await? {
                 Wake::Replies => self.relay()?,
+                Wake::Alarm
+                    if let Some(stopwatch) = stopwatch.as_mut().filter(|_| tick.is_some()) =>
+                {
+                    let is_query =
+                        |step: &Step| step.subject.prepared().is_some_and(|it| it.is_relayed());
+                    if let Err(failure) = stopwatch.tick()
+                        && self.steps.iter().any(is_query)
+                    {
+                        return Err(Halt::Broke(failure));
+                    }
+                }
                 Wake::Alarm if wake_at < deadline => self.announce()?,
                 Wake::Alarm => {
                     return Err(Halt::Broke(

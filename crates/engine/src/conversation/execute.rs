@@ -69,6 +69,7 @@ impl Conversation {
         self.check_verdict_holds(&portal)?;
         self.check_verdict_holds(source)?;
         self.check_held_rows(source)?;
+        self.admit_to_budget(&portal)?;
         let has_run = portal.usage.lock().has_run;
         let encoding = self.encoding;
         let (_, link) = self.focus(portal.home).await?;
@@ -132,7 +133,7 @@ impl Conversation {
         else {
             return;
         };
-        let usage = Usage::new(self.meter_for(&portal.prepared));
+        let usage = Usage::new(self.meter_for(&portal.prepared, false));
         usage.lock().has_run = true;
         let cursor = Portal {
             prepared: portal.prepared.clone(),

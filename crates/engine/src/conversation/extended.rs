@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use pgleash_gate::Kind;
+use pgleash_gate::{Kind, Refusal};
 use pgleash_upstream::relay::{Arguments, Form, Link, Meter};
 
 use super::judge::{Origin, Prepared, sole};
@@ -88,6 +88,12 @@ impl Conversation {
         self.check_name_in(prepared.approved().kind())?;
         self.transaction.has_run = true;
         let body = self.body_of(&prepared).await?;
+        if prepared.approved().is_explain()
+            && body.as_ref().is_some_and(|it| it.approved().meets_row_security())
+        {
+            let failure = Failure::from(Refusal::reveals_hidden_rows("EXPLAIN EXECUTE"));
+            return Err(failure.hint("EXPLAIN the query itself.").into());
+        }
         let mut home = None;
         if prepared.is_relayed() {
             let (id, link) = self.link_for(&prepared).await?;
@@ -98,7 +104,8 @@ impl Conversation {
             link.bind(name, &prepared.statement, arguments);
             home = Some(id);
         }
-        let usage = Usage::new(self.meter_for(body.as_ref().unwrap_or(&prepared)));
+        let query = body.as_ref().unwrap_or(&prepared);
+        let usage = Usage::new(self.meter_for(query, prepared.approved().reads_data()));
         let (epoch, cursor) = (self.transaction.epoch(), OnceLock::new());
         let portal = Arc::new(Portal {
             prepared,
@@ -115,9 +122,11 @@ impl Conversation {
         Ok(portal)
     }
 
-    pub(super) fn meter_for(&self, query: &Prepared) -> Meter {
+    /// The arguments of an EXECUTE may read data though its `query` does not.
+    pub(super) fn meter_for(&self, query: &Prepared, arguments_read_data: bool) -> Meter {
         let mut meter = Meter::new(query.approved().row_cap(), self.policy().max_bytes.as_u64());
         meter.header = query.approved().has_header();
+        meter.purse = self.purse(arguments_read_data || query.approved().reads_data());
         meter
     }
 

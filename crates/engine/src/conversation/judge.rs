@@ -182,7 +182,7 @@ impl Conversation {
         Arc::new(Prepared {
             text,
             declared_types,
-            statement: Arc::new(statement),
+            statement: Arc::new(statement.signed(&self.access.agent.byline)),
             basis,
             origin,
             prepaid,

@@ -23,6 +23,7 @@ mod record;
 mod recovery;
 mod reload;
 mod simple;
+mod spending;
 mod step;
 mod tally;
 mod transaction;

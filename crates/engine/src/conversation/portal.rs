@@ -115,6 +115,10 @@ impl Portal {
         self.cursor.get().map_or(self, |cursor| cursor)
     }
 
+    pub fn reads_data(&self) -> bool {
+        self.approved().reads_data() || self.query().approved().reads_data()
+    }
+
     /// It outlives its transaction.
     pub fn is_held(&self) -> bool {
         self.is_cursor && matches!(self.approved().kind(), Kind::Declare { hold: true, .. })

@@ -81,7 +81,11 @@ impl Conversation {
                 Event::Failed(report) if report.is_fatal() => {
                     return Err(Halt::Lost(self.translate(report)));
                 }
-                Event::Failed(report) => return Err(Halt::Broke(self.translate(report))),
+                Event::Failed(report) => {
+                    let failure = self.translate(report);
+                    self.charge_for_quotation(&failure);
+                    return Err(Halt::Broke(failure));
+                }
             }
         }
         Ok(())
@@ -131,6 +135,7 @@ impl Conversation {
                 tag.rsplit(' ').next().and_then(|rows| rows.parse().ok()).unwrap_or(0),
             )?;
         }
+        self.charge_for_settings(source);
         self.adopt_settings(source.approved().changes())?;
         let now = Instant::now();
         let (mut delivered, mut cap) = {
@@ -138,11 +143,13 @@ impl Conversation {
             usage.spent += now - self.turn.since;
             (usage.take_delivered(), usage.meter.reached)
         };
+        let relayed = delivered;
         if let Some(collector) = self.client.collector() {
             (delivered, cap) = collector.close(cap);
             collector.rows.server =
                 self.pins.active.as_ref().map(|pin| pin.lease.server_name().clone());
         }
+        self.give_back(source, relayed, delivered);
         let cut = cap.map(Failure::over_cap);
         self.record_result(portal, audit_id, now, delivered, cut.as_ref())?;
         portal.usage.lock().has_run = true;
@@ -207,7 +214,7 @@ impl Conversation {
         match report
             .position()
             .zip(prepared)
-            .and_then(|(at, prepared)| prepared.approved().source_position(at))
+            .and_then(|(at, prepared)| prepared.statement.source_position(at))
         {
             Some(at) => report.set(Report::POSITION, at.to_string().as_bytes()),
             None => report.remove(Report::POSITION),

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use pgleash_policy::{Login, Mode, Policy, Pooling};
+use pgleash_policy::{Login, Mode, Pooling};
 use pgleash_upstream::{Database, Provenance, Role};
 use tokio::time::Instant;
 
 use super::{Directory, Member};
 use crate::agent::Agent;
 use crate::console::Rights;
+use crate::principal::{Principal, superseded, unknown_agent};
 use crate::registration::Client;
 use crate::{Failure, Visitor};
 
-/// Of the agents that the fallback has made.
+/// Of the agents, or pairs of agent and tenant, that the config does not list.
 const MAX_ON_DEMAND: usize = 10_000;
 /// No limit of the config has to cover them, and each may ask for long lists.
 const MAX_STATS_CONSOLES: u32 = 100;
@@ -32,22 +33,25 @@ impl Directory {
         }
         let (most, open) = (self.config.listen.max_clients, self.clients.len() as u32);
         check_limit("max_client_conn", "the proxy", most, open)?;
-        let terms = self.terms(visitor)?;
+        let (who, site) = self.place(visitor)?;
+        let terms = self.terms_in(visitor, &who, &site)?;
         // Its older namesakes may have proven a password that the server no longer takes.
-        let declared = &self.site(&visitor.database)?.declared;
-        if let Some(login) = upstream_login(&terms.agent, declared, visitor) {
+        if let Some(login) = upstream_login(&terms.agent, &self.site(&site)?.declared, visitor) {
             terms.role.renew_password(&login);
         }
-        self.check_limits(visitor, &terms)?;
-        let client = Client::new(self.next_number(), visitor, Some(terms.agent.policy.mode));
-        self.site(&visitor.database)?.clients += 1;
-        self.member(&visitor.agent)?.clients += 1;
+        self.check_limits(visitor, (&who, &site), &terms)?;
+        self.site(&site)?.clients += 1;
+        self.member(&who)?.clients += 1;
+        let client =
+            Client::new(self.next_number(), visitor, (who, site), Some(terms.agent.policy.mode));
         self.clients.insert(client.number, client.clone());
         Ok((client, terms))
     }
 
     /// No limit keeps an administrator out.
     pub fn admit_to_console(&mut self, visitor: &Visitor) -> Result<Arc<Client>, Failure> {
+        self.roster.check(visitor)?;
+        let who = Principal::declared(&self.config, &visitor.agent);
         if Rights::of(visitor, &self.config)? == Rights::Stats {
             let (name, open) = (&visitor.agent, self.consoles.len() as u32);
             check_limit(
@@ -62,21 +66,48 @@ impl Directory {
                 "max_user_client_connections",
                 "this user",
                 most,
-                self.connections_of(name),
+                self.connections_of(&who),
             )?;
         }
-        let client = Client::new(self.next_number(), visitor, None);
+        let client =
+            Client::new(self.next_number(), visitor, (who, visitor.database.clone()), None);
         self.consoles.insert(client.number, client.clone());
         Ok(client)
     }
 
     /// Under the config in force.
     pub fn terms(&mut self, visitor: &Visitor) -> Result<Terms, Failure> {
-        let agent = &self.member(&visitor.agent)?.agent;
+        let (who, site) = self.place(visitor)?;
+        self.terms_in(visitor, &who, &site)
+    }
+
+    pub fn renewed_terms(&mut self, client: &Client) -> Result<Terms, Failure> {
+        self.check_place(client)?;
+        self.terms_in(&client.visitor, &client.principal, &client.site)
+    }
+
+    /// A connection keeps its tenant and its site for life.
+    pub(super) fn check_place(&self, client: &Client) -> Result<(), Failure> {
+        let (who, site) = self.place(&client.visitor)?;
+        if (&who, &site) == (&client.principal, &client.site) { Ok(()) } else { Err(superseded()) }
+    }
+
+    fn place(&self, visitor: &Visitor) -> Result<(Principal, String), Failure> {
+        self.roster.check(visitor)?;
+        let who = Principal::of(&self.config, visitor)?;
+        who.reach(&self.config, visitor).map(|site| (who, site))
+    }
+
+    fn terms_in(
+        &mut self,
+        visitor: &Visitor,
+        who: &Principal,
+        site: &str,
+    ) -> Result<Terms, Failure> {
+        let agent = &self.member(who)?.agent;
         let agent = if visitor.tool.is_some() { agent.for_tools() } else { agent }.clone();
-        check_reach(&agent.policy, visitor)?;
-        let database = self.upstream(&visitor.database)?;
-        let declared = &self.site(&visitor.database)?.declared;
+        let database = self.upstream(site)?;
+        let declared = &self.site(site)?.declared;
         let login = upstream_login(&agent, declared, visitor);
         let provenance = match (agent.login.is_none() && login.is_some(), &visitor.password) {
             (false, _) => Provenance::Declared,
@@ -92,15 +123,21 @@ impl Directory {
     }
 
     /// The console's too.
-    pub(super) fn connections_of(&self, agent: &str) -> u32 {
-        let consoles = self.consoles.values().filter(|client| client.visitor.agent == agent);
-        self.members.get(agent).map_or(0, |member| member.clients) + consoles.count() as u32
+    pub(super) fn connections_of(&self, who: &Principal) -> u32 {
+        let consoles = self.consoles.values().filter(|client| client.principal == *who);
+        self.members.get(who).map_or(0, |member| member.clients) + consoles.count() as u32
     }
 
-    fn check_limits(&mut self, visitor: &Visitor, terms: &Terms) -> Result<(), Failure> {
+    fn check_limits(
+        &mut self,
+        visitor: &Visitor,
+        (who, site): (&Principal, &str),
+        terms: &Terms,
+    ) -> Result<(), Failure> {
         let Terms { agent, pooling, .. } = terms;
-        let site = self.site(&visitor.database)?;
-        if site.is_disabled {
+        let is_disabled = self.is_disabled(&visitor.database);
+        let site = self.site(site)?;
+        if is_disabled || site.is_disabled {
             let message = format!("database \"{}\" is disabled", visitor.database);
             return Err(Failure::refusal("57P03", "disabled", message));
         }
@@ -110,32 +147,34 @@ impl Directory {
             pooling.max_db_clients,
             site.clients,
         )?;
-        let (most, open) = (agent.pooling.max_user_clients, self.connections_of(&visitor.agent));
+        let (most, open) = (agent.pooling.max_user_clients, self.connections_of(who));
         check_limit("max_user_client_connections", "this user", most, open)?;
         if agent.policy.mode == Mode::Enforce {
             agent.admit_record(Instant::now())?;
-            let open = self.member(&visitor.agent)?.clients;
+            let open = self.member(who)?.clients;
             check_limit("max_connections", "this agent", agent.policy.max_connections, open)?;
         }
         Ok(())
     }
 
-    /// Registers a name that only the fallback serves.
-    fn member(&mut self, name: &str) -> Result<&mut Member, Failure> {
+    /// Registers one that the config does not list.
+    pub(super) fn member(&mut self, who: &Principal) -> Result<&mut Member, Failure> {
         let config = self.config.clone();
-        let (declared, policy) = Agent::declaration(&config, name).ok_or_else(unknown_agent)?;
-        if !self.members.contains_key(name) {
-            if self.members.len() >= config.agents.len() + MAX_ON_DEMAND {
+        let declaration = who.declaration(&config)?;
+        if !self.members.contains_key(who) {
+            if self.members.len() >= config.agents.len() + MAX_ON_DEMAND
+                && !who.is_declared(&config)
+            {
                 let message =
                     format!("{MAX_ON_DEMAND} users that the config does not list are active");
                 return Err(
                     Failure::refusal("53300", "agent", message).hint("Try again in a few minutes.")
                 );
             }
-            let agent = Agent::new(self.next_agent(), declared, policy);
-            self.members.insert(name.to_owned(), Member::new(agent));
+            let agent = Agent::new(self.next_agent(), who, declaration);
+            self.members.insert(who.clone(), Member::new(agent));
         }
-        self.members.get_mut(name).ok_or_else(unknown_agent)
+        self.members.get_mut(who).ok_or_else(unknown_agent)
     }
 }
 
@@ -149,28 +188,9 @@ pub(crate) fn upstream_login(
         user: visitor.agent.clone(),
         password: visitor.password.clone().or_else(|| agent.password.clone()),
     };
-    agent.login.clone().or_else(|| database.logs_in_as_client.then(as_itself))
-}
-
-pub(crate) fn check_reach(policy: &Policy, visitor: &Visitor) -> Result<(), Failure> {
-    let database = &visitor.database;
-    if !policy.sql && visitor.tool.is_none() {
-        return Err(Failure::no_sql());
-    }
-    if policy.admits(database) {
-        return Ok(());
-    }
-    // The same answer whether it is missing or forbidden, so that names cannot be probed.
-    Err(Failure::refusal(
-        "42501",
-        "databases",
-        format!("this agent has no database \"{database}\""),
-    )
-    .hint(format!("It may use: {}.", policy.databases.join(", "))))
-}
-
-pub(crate) fn unknown_agent() -> Failure {
-    Failure::refusal("28000", "agent", "this agent is not known")
+    // A tenant's database has one role.
+    let own = agent.login.clone().filter(|_| database.tenant.is_none());
+    own.or_else(|| database.logs_in_as_client.then(as_itself))
 }
 
 /// A `most` of 0 is no limit.

@@ -1,6 +1,6 @@
 //! The directory's figures at one moment, for an operator.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::Directory;
 use super::admission::upstream_login;
 use crate::Visitor;
+use crate::principal::Principal;
 use crate::registration::Client;
 use crate::statistics::Statistics;
 use crate::status::{Activity, Counts};
@@ -51,7 +52,7 @@ pub struct AgentFigures {
 
 pub struct ClientFigures {
     pub id: u64,
-    /// Without its password.
+    /// Without its password, and with its site as its database.
     pub visitor: Visitor,
     /// Its upstream role, unless that is the DSN's.
     pub role: Option<String>,
@@ -78,7 +79,7 @@ impl Directory {
 
     pub fn census(&self) -> Census {
         let databases = self.sites.iter().zip(self.site_figures());
-        let databases = databases.filter(|((name, _), _)| self.config.database(name).is_some());
+        let databases = databases.filter(|((name, _), _)| self.config.has_site(name));
         let databases = databases.map(|((name, site), statistics)| DatabaseFigures {
             name: name.clone(),
             declared: site.declared.clone(),
@@ -102,10 +103,10 @@ impl Directory {
 
     /// In the order of the sites.
     pub(super) fn site_figures(&self) -> Vec<Statistics> {
-        let (mut present, now) = (self.counts_by(|visitor| &visitor.database), Instant::now());
+        let (mut present, now) = (self.counts_by(|client| &client.site), Instant::now());
         (self.sites.iter())
             .map(|(name, site)| {
-                site.traffic.statistics(present.remove(&**name).unwrap_or_default(), now)
+                site.traffic.statistics(present.remove(name).unwrap_or_default(), now)
             })
             .collect()
     }
@@ -117,30 +118,38 @@ impl Directory {
     }
 
     fn agent_figures(&self) -> Vec<AgentFigures> {
-        let mut present = self.counts_by(|visitor| &visitor.agent);
-        let members = self.members.iter().filter(|(name, _)| self.config.agent(name).is_some());
-        let figures = members.map(|(name, member)| {
-            let mut counts = present.remove(&**name).unwrap_or_default();
+        let mut present = self.counts_by(|client| &client.principal);
+        let members = self.members.iter().filter(|(who, _)| who.declaration(&self.config).is_ok());
+        let figures = members.map(|(who, member)| {
+            let mut counts = present.remove(who).unwrap_or_default();
             counts += member.past;
             AgentFigures {
-                name: name.clone(),
+                name: self.name_of(who),
                 policy: member.agent.policy.clone(),
                 pooling: member.agent.pooling.clone(),
                 clients: member.clients,
-                connections: self.connections_of(name),
+                connections: self.connections_of(who),
                 counts,
             }
         });
         figures.collect()
     }
 
+    /// With the tenant, where one agent may act for many.
+    fn name_of(&self, who: &Principal) -> String {
+        match who.tenant.as_ref().filter(|_| !who.is_declared(&self.config)) {
+            Some(tenant) => format!("{}/{tenant}", who.agent),
+            None => who.agent.clone(),
+        }
+    }
+
     fn client_figures(&self, client: &Client) -> ClientFigures {
         let Client { visitor, status, .. } = client;
-        let place = self.members.get(&visitor.agent).zip(self.sites.get(&visitor.database));
+        let place = self.members.get(&client.principal).zip(self.sites.get(&client.site));
         let login = place.and_then(|(it, site)| upstream_login(&it.agent, &site.declared, visitor));
         ClientFigures {
             id: client.number,
-            visitor: Visitor { password: None, ..visitor.clone() },
+            visitor: Visitor { password: None, database: client.site.clone(), ..visitor.clone() },
             role: login.map(|login| login.user),
             activity: status.activity(),
             is_logging_in: status.is_logging_in.load(Relaxed),
@@ -151,10 +160,10 @@ impl Directory {
         }
     }
 
-    fn counts_by(&self, key: fn(&Visitor) -> &String) -> HashMap<&str, Counts> {
-        let mut sums = HashMap::<&str, Counts>::new();
+    fn counts_by<K: Ord>(&self, key: fn(&Client) -> &K) -> BTreeMap<&K, Counts> {
+        let mut sums = BTreeMap::<_, Counts>::new();
         for client in self.clients.values() {
-            *sums.entry(key(&client.visitor)).or_default() += client.status.counts();
+            *sums.entry(key(client)).or_default() += client.status.counts();
         }
         sums
     }

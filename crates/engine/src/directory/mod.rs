@@ -7,6 +7,7 @@ mod admission;
 mod census;
 mod names;
 mod reload;
+mod roster;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -20,18 +21,22 @@ use pgleash_upstream::Register;
 use tokio::time::Instant;
 
 use crate::agent::Agent;
+use crate::budget::Account;
+use crate::principal::Principal;
 use crate::registration::Client;
 use crate::statistics::Traffic;
 use crate::status::Counts;
-pub(crate) use admission::{Terms, check_reach, unknown_agent, upstream_login};
+pub(crate) use admission::{Terms, upstream_login};
 pub use census::{AgentFigures, Census, ClientFigures, DatabaseFigures};
 pub use names::unmatched_names;
+use roster::Roster;
 pub(crate) use site::{Site, no_such_database};
 
 pub(crate) struct Directory {
     pub config: Arc<Config>,
     pub sites: BTreeMap<String, Site>,
-    members: BTreeMap<String, Member>,
+    members: BTreeMap<Principal, Member>,
+    pub roster: Roster,
     /// By number, as are the consoles.
     pub clients: BTreeMap<u64, Arc<Client>>,
     pub consoles: BTreeMap<u64, Arc<Client>>,
@@ -47,7 +52,7 @@ pub(crate) struct Directory {
     pub is_closing: bool,
 }
 
-/// An agent, declared or made by the fallback, and its use.
+/// An agent as it acts for one tenant, and its use.
 struct Member {
     agent: Arc<Agent>,
     clients: u32,
@@ -62,6 +67,7 @@ impl Directory {
             config: Arc::default(),
             sites: BTreeMap::new(),
             members: BTreeMap::new(),
+            roster: Roster::default(),
             clients: BTreeMap::new(),
             consoles: BTreeMap::new(),
             console_traffic: Traffic::new(),
@@ -91,14 +97,21 @@ impl Directory {
         if self.clients.remove(&client.number).is_none() {
             return;
         }
-        if let Some(member) = self.members.get_mut(&client.visitor.agent) {
+        if let Some(member) = self.members.get_mut(&client.principal) {
             (member.clients, member.last_used) = (member.clients - 1, now);
             member.past += counts;
         }
-        if let Some(site) = self.sites.get_mut(&client.visitor.database) {
+        if let Some(site) = self.sites.get_mut(&client.site) {
             (site.clients, site.last_used) = (site.clients - 1, now);
             site.traffic.past += counts;
         }
+    }
+
+    pub fn accounts(&self) -> Vec<(Principal, Arc<Account>)> {
+        let held = |(who, member): (&Principal, &Member)| {
+            member.agent.account.clone().map(|it| (who.clone(), it))
+        };
+        self.members.iter().filter_map(held).collect()
     }
 
     fn next_number(&self) -> u64 {

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pgleash_policy::{Config, Mode};
+use pgleash_policy::{Config, Login, Mode};
 use pgleash_upstream::Database;
 
-use super::admission::{check_reach, unknown_agent};
-use super::site::{is_watched, own_logins, start};
-use super::{Directory, Member, Site, no_such_database};
-use crate::agent::Agent;
+use super::site::{is_watched, start};
+use super::{Directory, Site};
+
 use crate::console::Rights;
 use crate::interrupt::Request;
+use crate::principal::{Principal, unknown_agent};
 use crate::registration::Client;
 use crate::{Failure, StartError};
 
@@ -23,10 +23,14 @@ impl Directory {
         let mut started = Started::new();
         for (name, declared) in &config.databases {
             let keeps_backends = declared.pooling.min_size > 0 && !declared.logs_in_as_client;
-            let failed = |cause| StartError { database: name.clone(), cause };
+            let failed = |cause| StartError::Database { name: name.clone(), cause };
             let running = self.sites.get(name).and_then(|site| site.upstream.as_ref());
-            if running.is_some_and(|upstream| fits(upstream, &self.config, config, name)) {
-                Database::check(declared, &own_logins(config, name)).map_err(failed)?;
+            if let Some(tenancy) = &declared.tenancy {
+                // Tenants are opened on demand. The key must be as readable as a password.
+                let key = Login { user: String::new(), password: tenancy.key.clone() };
+                Database::check(declared, &[key]).map_err(failed)?;
+            } else if running.is_some_and(|upstream| fits(upstream, &self.config, config, name)) {
+                Database::check(declared, &config.own_logins(name)).map_err(failed)?;
             } else if keeps_backends || !config.authentication.as_pgbouncer {
                 started.insert(
                     name.clone(),
@@ -59,18 +63,13 @@ impl Directory {
     /// What is gone from the config stays until its clients have left; see [`Self::tend`].
     fn adopt_agents(&mut self) {
         let config = self.config.clone();
-        for (name, member) in &mut self.members {
-            if let Some((declared, policy)) = Agent::declaration(&config, name) {
-                member.agent = Arc::new(member.agent.successor(declared, policy));
+        for (who, member) in &mut self.members {
+            if let Ok(declaration) = who.declaration(&config) {
+                member.agent = Arc::new(member.agent.successor(who, declaration));
             }
         }
         for name in config.agents.keys() {
-            if let Some((declared, policy)) = Agent::declaration(&config, name)
-                && !self.members.contains_key(name)
-            {
-                let agent = Agent::new(self.next_agent(), declared, policy);
-                self.members.insert(name.clone(), Member::new(agent));
-            }
+            self.member(&Principal::declared(&config, name)).ok();
         }
     }
 
@@ -80,7 +79,7 @@ impl Directory {
             self.sites.entry(name.clone()).or_insert_with(|| Site::new(declared.clone()));
         }
         for (name, site) in &mut self.sites {
-            let Some(declared) = config.database(name) else {
+            let Some(declared) = config.site(name) else {
                 site.replace_upstream(None);
                 continue;
             };
@@ -99,22 +98,17 @@ impl Directory {
 
     /// When and why `client` must leave, if it must.
     fn eviction(&self, client: &Client, old: &Config) -> Option<(Request, Failure)> {
-        let (agent, database) = (&client.visitor.agent, &client.visitor.database);
+        let agent = &client.visitor.agent;
         // The fallback does not take over a name that had terms of its own, which may be narrower.
         let is_struck = !self.config.agents.contains_key(agent)
             && old.agents.get(agent).zip(self.config.agent(agent)).is_some_and(|(own, any)| {
                 (&own.policy, &own.login, &own.settings) != (&any.policy, &any.login, &any.settings)
             });
-        let Some((_, policy)) = Agent::declaration(&self.config, agent).filter(|_| !is_struck)
-        else {
-            return Some((Request::Close, unknown_agent()));
+        let standing = if is_struck { Err(unknown_agent()) } else { self.check_place(client) };
+        let policy = match standing.and_then(|()| client.principal.declaration(&self.config)) {
+            Ok((_, policy)) => policy,
+            Err(farewell) => return Some((Request::Close, farewell)),
         };
-        if let Err(refusal) = check_reach(policy, &client.visitor) {
-            return Some((Request::Close, refusal));
-        }
-        if self.config.database(database).is_none() {
-            return Some((Request::Close, no_such_database(database)));
-        }
         match (client.mode?, policy.mode) {
             (Mode::Observe, Mode::Enforce) => Some((Request::Close, Failure::mode_changed())),
             (Mode::Enforce, Mode::Observe) if client.visitor.tool.is_none() => {
@@ -127,8 +121,8 @@ impl Directory {
 
 /// Whether `upstream` can go from the `old` config to the `new` with its pools.
 fn fits(upstream: &Database, old: &Config, new: &Config, name: &str) -> bool {
-    own_logins(old, name) == own_logins(new, name)
-        && new
-            .database(name)
-            .is_some_and(|declared| upstream.fits(&declared, is_watched(new, name)))
+    old.own_logins(name) == new.own_logins(name)
+        && new.site(name).is_some_and(|declared| {
+            declared.tenancy.is_none() && upstream.fits(&declared, is_watched(new, name))
+        })
 }

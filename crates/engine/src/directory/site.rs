@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use pgleash_policy::{Config, Login, Mode};
+use pgleash_policy::{Config, Mode};
 use pgleash_upstream::{Database, Register, UpstreamError};
 use tokio::time::Instant;
 
@@ -11,7 +11,7 @@ use super::names::Unmatched;
 use crate::Failure;
 use crate::statistics::Traffic;
 
-/// Of the databases that the fallback has made.
+/// Of tenants' databases and those that the fallback has made.
 const MAX_ON_DEMAND: usize = 1_000;
 
 pub(crate) struct Site {
@@ -66,15 +66,18 @@ impl Site {
 }
 
 impl Directory {
-    /// Registers a name that only the fallback serves.
+    /// Registers a tenant's, or a name that only the fallback serves.
     pub fn site(&mut self, name: &str) -> Result<&mut Site, Failure> {
-        let config = self.config.clone();
-        let declared = config.database(name).ok_or_else(|| no_such_database(name))?;
+        let (config, missing) = (self.config.clone(), || no_such_database(name));
         if !self.sites.contains_key(name) {
+            let declared = config.site(name).ok_or_else(missing)?;
             self.make_room_for_a_site()?;
-            tracing::info!(database = name, "registered new auto-database");
+            if declared.tenant.is_none() {
+                tracing::info!(database = name, "registered new auto-database");
+            }
+            self.sites.insert(name.to_owned(), Site::new(declared.into_owned()));
         }
-        Ok(self.sites.entry(name.to_owned()).or_insert_with(|| Site::new(declared.into_owned())))
+        self.sites.get_mut(name).filter(|_| config.has_site(name)).ok_or_else(missing)
     }
 
     pub fn is_disabled(&self, name: &str) -> bool {
@@ -84,7 +87,7 @@ impl Directory {
     /// Starts the database if nobody has needed it yet.
     pub fn upstream(&mut self, name: &str) -> Result<Arc<Database>, Failure> {
         let (config, register, is_paused) =
-            (self.config.clone(), self.register.clone(), self.is_paused);
+            (self.config.clone(), self.register.clone(), self.is_held(name));
         let site = self.site(name)?;
         site.last_used = Instant::now();
         if let Some(upstream) = &site.upstream {
@@ -92,7 +95,7 @@ impl Directory {
         }
         let upstream = start(&config, name, &site.declared, &register)
             .inspect_err(|error| tracing::warn!(database = name, "cannot start: {error}"))?;
-        upstream.set_paused(is_paused || site.is_paused);
+        upstream.set_paused(is_paused);
         Ok(site.upstream.insert(upstream).clone())
     }
 
@@ -107,7 +110,8 @@ impl Directory {
             })
             .min_by_key(|(_, site)| (site.is_proven, site.last_used));
         let (name, _) = spare.ok_or_else(|| {
-            let message = format!("the `*` entry already serves {MAX_ON_DEMAND} databases");
+            let message =
+                format!("{MAX_ON_DEMAND} databases of tenants or of the `*` entry are in use");
             Failure::refusal("53300", "databases", message)
         })?;
         self.sites.remove(&name.clone());
@@ -121,22 +125,16 @@ pub(super) fn start(
     declared: &pgleash_policy::Database,
     register: &Arc<Register>,
 ) -> Result<Arc<Database>, UpstreamError> {
-    Database::open(name, declared, &own_logins(config, name), register, is_watched(config, name))
+    Database::open(name, declared, &config.own_logins(name), register, is_watched(config, name))
 }
 
 /// Whether `database` is probed from the start. A pgbouncer.ini may list hundreds that nobody
-/// uses, and one that is only observed needs no probes.
+/// uses, so may tenants, and one that is only observed needs no probes.
 pub(super) fn is_watched(config: &Config, database: &str) -> bool {
     let mut policies = config.policies.values().filter(|policy| policy.admits(database)).peekable();
     !config.authentication.as_pgbouncer
+        && config.tenant_site(database).is_none()
         && (policies.peek().is_none() || policies.any(|policy| policy.mode == Mode::Enforce))
-}
-
-/// The upstream logins of the agents that may use `database`.
-pub(super) fn own_logins(config: &Config, database: &str) -> Vec<Login> {
-    let reaches = |policy| config.policies.get(policy).is_some_and(|it| it.admits(database));
-    let agents = config.agents.values().filter(|agent| agent.login.is_some());
-    agents.filter(|agent| reaches(&agent.policy)).filter_map(|agent| agent.login.clone()).collect()
 }
 
 pub(crate) fn no_such_database(name: &str) -> Failure {

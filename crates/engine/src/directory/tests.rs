@@ -3,7 +3,7 @@
 use pgleash_policy::{Config, Database, FallbackDatabase, Secret};
 
 use super::Directory;
-use crate::Visitor;
+use crate::principal::Principal;
 
 fn with_fallbacks() -> Directory {
     let secret = || Secret::Literal("host=unused".into());
@@ -34,11 +34,8 @@ async fn guessed_names_push_out_no_database_that_is_in_use() {
 #[tokio::test]
 async fn unlisted_users_are_bounded_and_leave_room_for_listed_ones() {
     let mut directory = with_fallbacks();
-    let mut answer = |agent: &str| {
-        let visitor =
-            Visitor { agent: agent.into(), database: "forbidden".into(), ..Visitor::default() };
-        directory.terms(&visitor).err().unwrap().code().to_owned()
-    };
-    assert!((0..10_000).all(|number| answer(&format!("user {number}")) == "42501"));
-    assert_eq!([answer("one more"), answer("bot"), answer("user 0")], ["53300", "42501", "42501"]);
+    let mut enters =
+        |agent: &str| directory.member(&Principal::declared(&directory.config, agent)).is_ok();
+    assert!((0..10_000).all(|number| enters(&format!("user {number}"))));
+    assert_eq!([enters("one more"), enters("bot"), enters("user 0")], [false, true, true]);
 }

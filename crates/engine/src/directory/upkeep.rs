@@ -15,16 +15,17 @@ const UNPROVEN_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 impl Directory {
     pub fn tend(&mut self) {
         let (config, now) = (self.config.clone(), Instant::now());
-        self.members.retain(|name, member| {
+        self.members.retain(|who, member| {
             member.clients > 0
-                || config.agents.contains_key(name)
-                || config.fallback_agent.is_some() && now - member.last_used < AGENT_IDLE_TIMEOUT
+                || who.is_declared(&config)
+                || who.declaration(&config).is_ok() && now - member.last_used < AGENT_IDLE_TIMEOUT
         });
         self.sites.retain(|name, site| {
             site.clients > 0
                 || config.databases.contains_key(name)
-                || config.fallback_database.is_some() && !is_forgotten(site, now)
+                || config.has_site(name) && !is_forgotten(site, now)
         });
+        self.roster.forget_expired(jiff::Timestamp::now());
         self.warn_of_unmatched_names();
         if now - self.sampled >= config.console.stats_period {
             self.sampled = now;
@@ -55,7 +56,8 @@ impl Directory {
 }
 
 fn is_forgotten(site: &Site, now: Instant) -> bool {
-    let limit = match site.is_proven {
+    // A tenant's name comes from a credential, so it is no guess.
+    let limit = match site.is_proven || site.declared.tenant.is_some() {
         true => site.declared.pooling.database_idle_timeout,
         false => Some(UNPROVEN_IDLE_TIMEOUT),
     };

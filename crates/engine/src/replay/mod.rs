@@ -13,7 +13,7 @@ use pgleash_policy::Config;
 use pgleash_upstream::UpstreamError;
 
 use crate::forecast::{Toll, counts_as_query};
-use crate::{Barred, Failure, Standpoint, Standpoints};
+use crate::{Barred, Failure, Pass, Standpoint, Standpoints, Visitor};
 pub use findings::{Effect, Finding, Findings};
 use pace::Pace;
 
@@ -21,15 +21,27 @@ const VERDICT_CACHE_BYTES: u64 = 64 * 1024 * 1024;
 /// These hold under any policy, and the record lacks what they were about.
 const UNCHANGING: [&str; 3] = ["function_call", "encoding", "size"];
 /// These have to do with the moment, not with the statement.
-const CIRCUMSTANTIAL: [&str; 8] =
-    ["audit", "pool_size", "prepare", "gate", "cancel", "arguments", "paused", "disabled"];
+const CIRCUMSTANTIAL: &[&str] = &[
+    "budget",
+    "revoked",
+    "expired",
+    "audit",
+    "pool_size",
+    "prepare",
+    "gate",
+    "cancel",
+    "arguments",
+    "paused",
+    "disabled",
+];
 const RATES: [&str; 3] = ["queries_per_minute", "mcp.queries_per_minute", "audit_bytes_per_minute"];
 
 pub struct Replay {
     config: Config,
     gate: Gate,
     source: Standpoints,
-    agents: HashMap<String, Recorded>,
+    /// By name, tenant and, where the config does not declare it, policy.
+    agents: HashMap<(String, Option<String>, Option<String>), Recorded>,
     findings: Findings,
 }
 
@@ -59,11 +71,12 @@ impl Replay {
             return;
         }
         let Self { config, gate, source, agents, findings } = self;
-        let Recorded { standpoints, pace } = agents.entry(entry.agent.clone()).or_default();
-        let (agent, database, key) =
-            (&entry.agent, &entry.database, (entry.database.clone(), is_call));
+        let Recorded { standpoints, pace } = agents
+            .entry((entry.agent.clone(), entry.tenant.clone(), entry.policy.clone()))
+            .or_default();
+        let key = (entry.database.clone(), is_call);
         if !standpoints.contains_key(&key) {
-            let standpoint = Box::pin(source.take(config, (agent, database), is_call)).await;
+            let standpoint = Box::pin(source.take(config, &visitor(config, entry, is_call))).await;
             standpoints.insert(key.clone(), standpoint);
         }
         findings.count(entry);
@@ -84,6 +97,19 @@ impl Replay {
 
     pub fn findings(self) -> Findings {
         self.findings
+    }
+}
+
+/// What `config` declares of an agent comes before what its credential said.
+fn visitor(config: &Config, entry: &Entry, is_call: bool) -> Visitor {
+    let declared = config.agents.get(&entry.agent);
+    let policy = entry.policy.clone().filter(|_| declared.is_none());
+    let tenant = entry.tenant.clone().filter(|_| declared.is_none_or(|it| it.tenant.is_none()));
+    let visitor = Visitor::of_tools(&entry.agent, &entry.database);
+    Visitor {
+        tool: visitor.tool.filter(|_| is_call),
+        pass: Some(Pass { policy, tenant, ..Pass::default() }.into()),
+        ..visitor
     }
 }
 

@@ -13,6 +13,8 @@ use foldhash::{HashMap, HashSet};
 use pgleash_policy::{Name, Names};
 use smallvec::SmallVec;
 
+use crate::listing::Listing;
+
 pub(crate) use effect::Effect;
 use effect::List;
 pub use path::SearchPath;
@@ -98,6 +100,7 @@ pub struct Catalog {
     pub(crate) domain_checks: HashMap<Oid, Tree>,
     /// The casts that call a function of a user's choosing.
     pub(crate) user_casts: Vec<Cast>,
+    pub(crate) listing: Option<Listing>,
 }
 
 impl Catalog {
@@ -126,6 +129,7 @@ impl Catalog {
             implicit_targets: implicit.clone().map(|cast| cast.target).collect(),
             implicit_casts: implicit.map(|cast| (cast.source, cast.target)).collect(),
             settings: snapshot.settings,
+            listing: None,
             relations,
             types: Objects::new(snapshot.types),
             functions: Objects::new(snapshot.functions),

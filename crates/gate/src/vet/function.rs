@@ -80,7 +80,12 @@ impl<'a> Vet<'a> {
         let source = function.source.as_deref().unwrap_or_default();
         let mut words = source.split(|c: char| !c.is_alphanumeric() && c != '_');
         let denied = words.find_map(|word| {
-            policy.deny_tables.iter().find(|name| name.name.eq_ignore_ascii_case(word))
+            let listed =
+                policy.deny_tables.iter().find(|name| name.name.eq_ignore_ascii_case(word));
+            listed.cloned().or_else(|| {
+                let mut named = catalog.relations.named(&word.to_ascii_lowercase());
+                named.find(|it| catalog.is_restricted(it)).map(|it| catalog.name_of(it))
+            })
         });
         denied.map_or(Ok(()), |denied| {
             let message = format!(

@@ -19,6 +19,7 @@ use crate::{Context, nodes};
 pub(crate) struct Reach {
     pub reads_catalogs: bool,
     pub reads_data: bool,
+    pub meets_row_security: bool,
     /// The agent's fixed settings had a say.
     pub depends_on_agent: bool,
     pub runs_foreign_code: bool,
@@ -143,10 +144,12 @@ impl<'a> Vet<'a> {
         let Context { catalog, policy, .. } = *self.context;
         self.reach.reads_catalogs |= is_built_in(relation.oid);
         self.reach.reads_data |= !is_built_in(relation.oid);
+        self.reach.meets_row_security |= relation.has_row_security;
         if step.trust != Trust::Waived {
             catalog.check_denied(policy, relation, with_children)?;
         }
         if step.trust == Trust::Agent {
+            catalog.check_offered(relation)?;
             catalog.check_schema(policy, relation)?;
             catalog.check_shared_rows(relation, with_children)?;
         } else if step.trust == Trust::View {

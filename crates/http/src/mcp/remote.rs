@@ -5,24 +5,18 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HOST};
-use axum::http::{Request, StatusCode, Uri};
-use http_body_util::BodyExt;
-use hyper_util::rt::TokioIo;
-use pgleash_connect::{SecretError, Stream, TlsError, https_tls, read_secret};
-use pgleash_policy::Secret;
+use axum::http::Request;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use pgleash_connect::{SecretError, TlsError, WebError, WebServer, read_secret};
+use pgleash_policy::{Secret, is_private_url};
 use pgleash_tools::ToolError;
 use rmcp::model::{ProtocolVersion, Tool};
 use serde_json::{Value as Json, json};
-use tokio::net::TcpStream;
+
 use tokio::time::timeout;
-use tokio_rustls::TlsConnector;
 
 use super::Server;
-use crate::origin::is_loopback;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(20);
 
 type Cause = Box<dyn Error + Send + Sync>;
@@ -39,31 +33,23 @@ pub enum RemoteError {
     Refused(String),
 }
 
-pub struct Remote {
-    url: Uri,
-    host: String,
-    tls: Option<TlsConnector>,
-    /// Read anew for each request.
-    token: Secret,
-}
+pub struct Remote(WebServer);
 
 impl Remote {
     /// Without `roots`, the system's certificate authorities are trusted.
     pub fn new(url: &str, token_file: PathBuf, roots: Option<&Path>) -> Result<Self, RemoteError> {
-        let url: Uri = url.trim().parse().map_err(|_| RemoteError::Url)?;
-        let authority = url.authority().filter(|it| !it.as_str().contains('@'));
-        let host = authority.ok_or(RemoteError::Url)?.host().trim_matches(['[', ']']).to_owned();
-        let tls = match url.scheme_str() {
-            Some("https") => Some(https_tls(&host, roots)?),
-            Some("http") => None,
-            _ => return Err(RemoteError::Url),
-        };
-        if tls.is_none() && !is_loopback(&host) {
+        let token = Secret::File(token_file);
+        let server =
+            WebServer::new(url, roots, Some(token.clone())).map_err(|error| match error {
+                WebError::Url => RemoteError::Url,
+                WebError::Tls(error) => error.into(),
+            })?;
+        if !is_private_url(&server.url().to_string()) {
+            let host = server.url().host().unwrap_or_default();
             tracing::warn!("the token and all answers travel to {host} unencrypted; use https://");
         }
-        let token = Secret::File(token_file);
         read_secret(&token)?;
-        Ok(Self { url, host, tls, token })
+        Ok(Self(server))
     }
 
     /// Fails unless the proxy takes the token.
@@ -98,8 +84,11 @@ impl Remote {
 
     async fn ask(&self, method: &str, params: Json) -> Result<Json, Failure> {
         let message = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
-        let (status, body) =
-            self.post(message.to_string()).await.map_err(|cause| self.unreachable(cause))?;
+        let request = Request::post("/")
+            .header(CONTENT_TYPE, "application/json")
+            .header(ACCEPT, "application/json, text/event-stream");
+        let sent = self.0.send(request, message.to_string(), usize::MAX).await;
+        let (status, body) = sent.map_err(|cause| self.unreachable(cause))?;
         let mut answer: Json = serde_json::from_slice(&body).unwrap_or_default();
         match answer.get_mut("result").map(Json::take) {
             Some(result) => Ok(result),
@@ -108,36 +97,9 @@ impl Remote {
         }
     }
 
-    async fn post(&self, message: String) -> Result<(StatusCode, Bytes), Cause> {
-        let request = Request::post(self.url.path_and_query().map_or("/", |it| it.as_str()))
-            .header(HOST, self.url.authority().map_or("", |it| it.as_str()))
-            .header(AUTHORIZATION, format!("Bearer {}", read_secret(&self.token)?.expose()))
-            .header(CONTENT_TYPE, "application/json")
-            .header(ACCEPT, "application/json, text/event-stream")
-            .body(message)
-            .map_err(|_| "the token is not a single line of text")?;
-        let socket = timeout(CONNECT_TIMEOUT, self.connect()).await??;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
-        let exchange = async move {
-            let response = sender.send_request(request).await?;
-            Ok((response.status(), response.collect().await?.to_bytes()))
-        };
-        // The connection ends when the exchange drops its sender.
-        tokio::join!(exchange, connection).0
-    }
-
-    async fn connect(&self) -> Result<Stream, Cause> {
-        let port = self.url.port_u16().unwrap_or(if self.tls.is_some() { 443 } else { 80 });
-        let tcp = TcpStream::connect((&*self.host, port)).await?;
-        tcp.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return Ok(Stream::Tcp(tcp)) };
-        Ok(Stream::Tls(Box::new(tls.connect(self.host.clone().try_into()?, tcp).await?)))
-    }
-
     fn unreachable(&self, cause: Cause) -> Failure {
         let deeper = cause.source().map(|source| format!(": {source}")).unwrap_or_default();
-        let message = format!("cannot use the proxy at {}: {cause}{deeper}", self.url);
+        let message = format!("cannot use the proxy at {}: {cause}{deeper}", self.0.url());
         Failure(json!({ "error": ToolError::new("08006", "proxy", message) }))
     }
 }

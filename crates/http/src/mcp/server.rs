@@ -41,7 +41,7 @@ impl Server {
     pub async fn list(&self) -> Result<Vec<Tool>, String> {
         match &*self.tools {
             Tools::Here(toolbox, visitor) => {
-                let tools = toolbox.list(&visitor.agent, &visitor.database).await;
+                let tools = toolbox.list(visitor).await;
                 Ok(tools.map_err(|error| error.to_json())?.into_iter().map(tool).collect())
             }
             Tools::Remote(remote) => remote.list().await,

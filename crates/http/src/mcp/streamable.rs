@@ -32,7 +32,8 @@ pub(crate) async fn post(
         return Ok(Box::pin(by_rmcp(&hall, visitor, request, body.clone())).await);
     };
     let session = request.headers.get(SESSION).cloned();
-    let key = |id| hall.cancellable.key((&visitor.agent, &visitor.database, &session, id));
+    let run = visitor.pass.as_ref().map(|pass| (&pass.tenant, &pass.credential));
+    let key = |id| hall.cancellable.key((&visitor.agent, run, &visitor.database, &session, id));
     match (&*message.method, &message.id, &message.params.request_id) {
         ("tools/call", Some(id), _) => {
             let (key, id) = (key(id), id.clone());

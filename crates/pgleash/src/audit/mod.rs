@@ -59,6 +59,12 @@ struct Scope {
     /// The database's name, as clients ask for it
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
+    /// The tenant that the credential was for
+    #[arg(long, value_name = "NAME")]
+    tenant: Option<String>,
+    /// The label of a run's credential
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
     /// From this time on: 15m, 2d, 2027-01-04, 2027-01-04T09:30 (UTC unless it has an offset)
     #[arg(long, value_name = "TIME", value_parser = when::parse)]
     since: Option<Timestamp>,
@@ -69,14 +75,14 @@ struct Scope {
 
 impl Scope {
     fn filter(self) -> anyhow::Result<Filter> {
-        let Self { agent, database, since, until } = self;
+        let Self { agent, database, tenant, label, since, until } = self;
         if let (Some(since), Some(until)) = (since, until) {
             anyhow::ensure!(
                 since <= until,
                 "--since ({since:.0}) is later than --until ({until:.0})"
             );
         }
-        Ok(Filter { agent, database, since, until, ..Filter::default() })
+        Ok(Filter { agent, database, tenant, label, since, until, ..Filter::default() })
     }
 }
 
@@ -106,7 +112,8 @@ struct Search {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let dir = match args.state_dir {
         Some(dir) => dir,
-        None => pgleash_connect::load_state_dir(&args.config)
+        None => pgleash_connect::load_outline(&args.config)
+            .map(|config| config.state_dir)
             .context("cannot find the audit log; give --config, or its folder with --state-dir")?,
     };
     let mut printer = Printer::new(args.json);

@@ -7,6 +7,7 @@ use pgleash_engine::Findings;
 use pgleash_ledger::{Entry, Item, Report};
 
 use super::replay;
+use crate::terminal::counted;
 
 pub struct Printer {
     out: BufWriter<StdoutLock<'static>>,
@@ -95,6 +96,9 @@ fn write_entry(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
     let client = entry.client.as_ref().filter(|_| entry.event == "login");
     let count = entry.count.map(|count| count.to_string());
     for (name, value) in [
+        ("tenant", entry.tenant.as_ref()),
+        ("label", entry.label.as_ref()),
+        ("credential", entry.credential.as_ref()),
         ("tool", entry.tool.as_ref()),
         ("count", count.as_ref()),
         ("would", entry.would.as_ref()),
@@ -113,10 +117,6 @@ fn write_entry(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         "" => writeln!(out),
         sql => writeln!(out, " | {}", inert(sql)),
     }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub fn word(text: &str) -> Cow<'_, str> {

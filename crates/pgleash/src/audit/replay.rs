@@ -8,7 +8,8 @@ use pgleash_ledger::{Filter, Item};
 use pgleash_policy::Config;
 use serde_json::json;
 
-use super::print::{Printer, counted, inert, word};
+use super::print::{Printer, inert, word};
+use crate::terminal::counted;
 
 pub fn run(
     config: Config,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use pgleash_policy::Config;
+use pgleash_policy::{Agent, Config};
 use pgleash_upstream::Database;
 use serde_json::json;
 
@@ -27,7 +27,19 @@ pub(super) async fn validate(config: &Config, file: &Path) -> anyhow::Result<Rep
     warnings.extend(
         config.observing().map(|name| format!("policies.{name}: observes, and refuses nothing")),
     );
-    for (name, _) in config.databases.iter().filter(|(_, database)| !database.logs_in_as_client) {
+    for (name, declared) in
+        config.databases.iter().filter(|(_, database)| !database.logs_in_as_client)
+    {
+        // Tenants' databases are alike, so one stands for all.
+        let reaches =
+            |agent: &&Agent| config.policies.get(&agent.policy).is_some_and(|it| it.admits(name));
+        let tenant =
+            config.agents.values().filter(reaches).find_map(|agent| agent.tenant.as_deref());
+        if declared.tenancy.is_some() && tenant.is_none() {
+            warnings.push(format!("databases.{name}: no agent of the config has a tenant to check it with; run `pgleash doctor`"));
+            continue;
+        }
+        let name = &config.site_name(name, tenant);
         match open(config, name).await {
             Ok(database) => warnings.extend(unmatched_names(config, name, &database).await),
             // A lane starts all the same, and may be meant to observe.

@@ -13,6 +13,9 @@ use pgleash_policy::Config;
 use pgleash_upstream::Database;
 use serde_json::{Value, json};
 
+use crate::subject::Subject;
+use crate::terminal::printable;
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Exits 0 if the config is valid or the statement is allowed, 1 if not, and 2 if a \
@@ -24,12 +27,8 @@ pub struct Args {
     /// The config
     #[arg(long, value_name = "FILE", default_value = "pgleash.toml")]
     config: PathBuf,
-    /// Whose statement it is; needed if the config has several agents
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
-    /// Where it would run; needed if the agent has several databases
-    #[arg(long, value_name = "NAME")]
-    database: Option<String>,
+    #[command(flatten)]
+    subject: Subject,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -47,7 +46,8 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
         !text.contains(char::is_whitespace) && [".toml", ".ini"].iter().any(|it| text.ends_with(it))
     };
     args.config = args.statement.take_if(is_file).map_or(args.config, PathBuf::from);
-    let has_statement = args.statement.is_some() || args.agent.is_some() || args.database.is_some();
+    let has_statement =
+        args.statement.is_some() || args.subject.agent.is_some() || args.subject.database.is_some();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let report = runtime.block_on(async {
         let config = pgleash_connect::load_config(&args.config)?;
@@ -74,18 +74,10 @@ pub fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
 /// Connects as `serve` would, and fails for what would stop it from starting.
 async fn open(config: &Config, name: &str) -> anyhow::Result<Arc<Database>> {
-    let declared =
-        config.database(name).with_context(|| format!("there is no database \"{name}\""))?;
-    let uses = |policy: &String| config.policies.get(policy).is_some_and(|it| it.admits(name));
-    let agents = config.agents.values().filter(|agent| uses(&agent.policy));
-    let logins: Vec<_> = agents.filter_map(|agent| agent.login.clone()).collect();
+    let declared = config.site(name).with_context(|| format!("there is no database \"{name}\""))?;
+    let logins = config.own_logins(name);
     let database =
         Database::start(name, &declared, &logins).with_context(|| format!("databases.{name}"))?;
     database.first_contact().await.with_context(|| format!("databases.{name}"))?;
     Ok(database)
-}
-
-/// A statement's text must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() && c != '\n' { ' ' } else { c }).collect()
 }

@@ -9,14 +9,12 @@ use pgleash_policy::Config;
 use serde_json::json;
 
 use super::{Args, Report};
-use crate::subject::agent_and_database;
 
 /// Characters shown on each side of the place that a refusal points at.
 const EXCERPT: usize = 60;
 
 pub(super) async fn judge(config: &Config, args: &Args) -> anyhow::Result<Report> {
-    let (agent_name, name) =
-        agent_and_database(config, args.agent.as_ref(), args.database.as_ref())?;
+    let visitor = args.subject.visitor(config)?;
     let sql = match args.statement.as_deref() {
         None | Some("-") => {
             io::read_to_string(io::stdin()).context("the statement must be UTF-8 text")?
@@ -25,15 +23,16 @@ pub(super) async fn judge(config: &Config, args: &Args) -> anyhow::Result<Report
     };
     let sql = sql.trim_start_matches('\u{feff}');
     ensure!(!sql.trim().is_empty(), "no statement was given");
-    let mut standpoint = match Standpoints::default().take(config, (agent_name, name), false).await
-    {
+    let mut standpoint = match Standpoints::default().take(config, &visitor).await {
         Ok(standpoint) => standpoint,
         Err(Barred::Refused(failure)) if failure.rule() == Some("sql") => {
             let message = failure.message().to_owned();
             let refusal = Refusal::new("42501", "sql", message);
             return Ok(refused(sql, &refusal));
         }
-        Err(barred) => return Err(barred).with_context(|| format!("databases.{name}")),
+        Err(barred) => {
+            return Err(barred).with_context(|| format!("databases.{}", visitor.database));
+        }
     };
     Ok(match standpoint.judge(&Gate::new(0), &sql.into(), None, &[]) {
         Ok(verdict) => allowed(&verdict),

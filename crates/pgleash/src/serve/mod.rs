@@ -1,6 +1,7 @@
 //! `pgleash serve` and `pgleash FILE.ini`: starts the engine and its doors, and runs until told to stop.
 
 mod auth_file;
+mod checkup;
 mod doors;
 pub mod lane;
 mod log_file;
@@ -146,9 +147,11 @@ impl Launch {
         let reloader = Reloader::new(self.origin, Arc::clone(&engine), doors.clone(), logging);
         let running = Running::new(Arc::clone(&engine), reloader.spawn(), signals, self.is_lane);
         let accepting = doors.clone().serve(listeners, &engine)?;
+        tokio::spawn(checkup::watch(Arc::clone(&engine)));
         systemd::ready();
         running.until_stopped(accepting).await;
         doors.http.close().await;
+        engine.settle_budgets().await;
         Ok(())
     }
 

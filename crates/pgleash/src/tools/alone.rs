@@ -10,7 +10,7 @@ use pgleash_tools::Toolbox;
 
 use super::Args;
 use crate::serve::{DEFAULT_CONFIG, open_audit};
-use crate::{subject, vetting};
+use crate::vetting;
 
 pub(super) struct Alone {
     engine: Arc<Engine>,
@@ -21,18 +21,24 @@ impl Alone {
     pub(super) async fn start(args: &Args, door: &'static str) -> anyhow::Result<(Self, Server)> {
         let file = args.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
         let mut config = pgleash_connect::load_config(file)?;
-        let (agent, database) =
-            subject::agent_and_database(&config, args.agent.as_ref(), args.database.as_ref())?;
-        let (agent, database) = (agent.to_owned(), database.to_owned());
+        let mut visitor = Visitor { door, ..args.subject.visitor(&config)? };
         // The secrets of the others need not be at hand.
-        config.agents.retain(|name, _| *name == agent);
-        config.databases.retain(|name, _| *name == database);
+        let own_policy = config.agent(&visitor.agent).map(|it| it.policy.clone());
+        let own_policy = visitor.pass.as_ref().and_then(|pass| pass.policy.clone()).or(own_policy);
+        config.policies.retain(|name, _| Some(name) == own_policy.as_ref());
+        config.agents.retain(|name, _| *name == visitor.agent);
+        config.databases.retain(|name, _| *name == visitor.database);
+        // A tenant that is for another of the policy's databases has no meaning any more.
+        if config.policies.values().all(|policy| config.check_tenant(policy, None).is_err()) {
+            config.agents.values_mut().for_each(|agent| agent.tenant = None);
+            visitor.pass.iter_mut().for_each(|pass| Arc::make_mut(pass).tenant = None);
+        }
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         vetting::vet_part_and_warn(&config).await?;
 
         let audit = Arc::new(open_audit(&config, Writer::Other(door))?);
         let engine = Engine::start(config, Arc::clone(&audit)).await?;
-        let visitor = Visitor { agent, database, door, ..Visitor::default() };
+
         let server = Server::new(Toolbox::new(Arc::clone(&engine))?, visitor, &engine.config());
         Ok((Self { engine, audit }, server))
     }
@@ -40,6 +46,7 @@ impl Alone {
     pub(super) async fn stop(self) {
         self.engine.shutdown_in(Shutdown::Immediate).await;
         self.engine.abandoned_work_stopped().await;
+        self.engine.settle_budgets().await;
         self.audit.tick();
     }
 }

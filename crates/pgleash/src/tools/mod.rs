@@ -14,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use crate::serve::logging;
+use crate::subject::Subject;
 use alone::Alone;
 
 #[derive(clap::Args)]
@@ -22,14 +23,10 @@ pub struct Args {
     /// Run alone, with this config [default: pgleash.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Whose policy holds; needed if the config has several agents
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
-    /// Needed if the agent has several databases
-    #[arg(long, value_name = "NAME")]
-    database: Option<String>,
+    #[command(flatten)]
+    subject: Subject,
     /// Forward to a running proxy, at https://HOST:PORT/db/NAME/mcp
-    #[arg(long, requires = "token_file", conflicts_with_all = ["config", "agent", "database"])]
+    #[arg(long, requires = "token_file", conflicts_with_all = ["config", "agent", "database", "tenant"])]
     url: Option<String>,
     /// The file that holds the agent's token
     #[arg(long, value_name = "FILE", requires = "url")]

@@ -1,12 +1,17 @@
 //! The sections about who reads what: `[databases.*]`, `[policies.*]` and `[agents.*]`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use toml::de::DeValue;
+use bytesize::ByteSize;
 
 use super::node::{Node, Result, Table};
 use crate::policy::audit_allowance;
-use crate::{Agent, Database, McpLimits, Mode, ModelFile, Names, OnLimit, Policy};
+use crate::{
+    Agent, Amended, Budget, Database, InventoryFile, McpLimits, Mode, ModelFile, Names, OnLimit,
+    Policy, Secret,
+};
 
 const DATABASE_KEYS: &[&str] = &[
     "description",
@@ -18,6 +23,10 @@ const DATABASE_KEYS: &[&str] = &[
     "primary_fallback",
     "queries",
     "semantic_model",
+    "password",
+    "inventory",
+    "connection_limit",
+    "tenants",
     "writer",
     "clone",
     "lake",
@@ -46,11 +55,14 @@ const POLICY_KEYS: &[&str] = &[
     "max_connections",
     "audit_bytes_per_minute",
     "mcp",
+    "budget",
+    "login",
+    "settings",
     "plan",
     "writes",
 ];
 
-const AGENT_KEYS: &[&str] = &["policy", "password", "token", "login", "settings"];
+const AGENT_KEYS: &[&str] = &["policy", "password", "token", "login", "settings", "tenant"];
 
 /// `None` for a lake, which is not served.
 pub(super) fn database(node: &Node) -> Result<Option<Database>> {
@@ -67,10 +79,35 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
     }
     table.inert("writer", Node::dsn)?;
     table.inert("clone", Node::dsn)?;
-    let default = Database::new(table.required("primary", Node::dsn)?);
+    let password = table.optional("password", Node::upstream_password)?;
+    let dsn = |node: &Node| {
+        let (dsn, password) = (node.dsn()?, password.clone());
+        Ok(match password {
+            Some(_) => {
+                Secret::Amended(Box::new(Amended { dsn, database: None, user: None, password }))
+            }
+            None => dsn,
+        })
+    };
+    let tenancy = table.optional("tenants", super::tenancy::tenancy)?;
+    if let Some(node) = table.get("watchdog").filter(|_| tenancy.is_some()) {
+        return Err(
+            node.error("does not go with `tenants`: each tenant's role cancels its own statements")
+        );
+    }
+    if let Some(node) =
+        table.get("password").filter(|_| tenancy.as_ref().is_some_and(|it| it.key.is_some()))
+    {
+        return Err(node.error("does not go with `tenants.key`"));
+    }
+    let default = Database::new(table.required("primary", dsn)?);
     Ok(Some(Database {
         description,
-        replicas: table.or("replicas", Vec::new(), |list| list.list(Node::dsn))?,
+        replicas: table.or("replicas", Vec::new(), |list| list.list(dsn))?,
+        tenancy,
+        inventory: (table.optional("inventory", Node::path)?)
+            .map(|path| InventoryFile { path, listed: Arc::default() }),
+        connection_limit: table.optional("connection_limit", Node::pool_size)?,
         queries: table.or("queries", BTreeMap::new(), super::vetted::queries)?,
         semantic_model: (table.optional("semantic_model", Node::path)?)
             .map(|path| ModelFile { path, text: "".into() }),
@@ -135,6 +172,9 @@ pub(super) fn policy(
             Node::timeout,
         )?,
         queries_per_minute: rate,
+        budget: table.optional("budget", budget)?,
+        login: table.optional("login", Node::login)?,
+        settings: settings(&table)?,
         mcp: table.or("mcp", default.mcp, |node| mcp_limits(node, default.mcp))?,
         max_connections: table.or("max_connections", default.max_connections, Node::connections)?,
         audit_bytes_per_minute: table.or(
@@ -161,6 +201,22 @@ fn mcp_limits(node: &Node, default: McpLimits) -> Result<McpLimits> {
     })
 }
 
+fn budget(node: &Node) -> Result<Budget> {
+    let table = node.table(&["window", "time", "rows", "bytes"])?;
+    let rows = table.optional("rows", Node::rows)?;
+    let budget = Budget {
+        window: table.or("window", Duration::from_hours(1), |node| node.duration(366))?,
+        time: table.optional("time", |node| node.duration(36_525))?,
+        rows,
+        // Or `string_agg` would pack a whole table into a few rows.
+        bytes: table.optional("bytes", Node::size)?.or(rows.map(ByteSize::kb)),
+    };
+    match (budget.time, budget.bytes) {
+        (None, None) => Err(node.error("set at least one of `time`, `rows` and `bytes`")),
+        _ => Ok(budget),
+    }
+}
+
 fn check_inert_policy_keys(policy: &Table) -> Result<()> {
     policy
         .inert("plan", |node| node.table(&["large_table"])?.optional("large_table", Node::size))?;
@@ -173,12 +229,21 @@ fn check_inert_policy_keys(policy: &Table) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn agent(node: &Node, policies: &[&str]) -> Result<Agent> {
+type Policies = BTreeMap<String, Arc<Policy>>;
+
+pub(super) fn agent(node: &Node, policies: &Policies) -> Result<Agent> {
     let table = node.table(AGENT_KEYS)?;
-    let mut settings = BTreeMap::new();
-    table.optional("settings", |node| collect_settings(node, "", &mut settings))?;
+    let settings = settings(&table)?;
+    let policy = table.required("policy", |name| match policies.get(name.text()?) {
+        Some(policy) => Ok(policy),
+        None => Err(name.undefined("policy", &Vec::from_iter(policies.keys().map(String::as_str)))),
+    })?;
+    if let Some(name) = settings.keys().find(|name| policy.settings.contains_key(*name)) {
+        return Err(table.missing("settings", &format!("its policy sets {name} already")));
+    }
     Ok(Agent {
-        policy: table.required("policy", |name| name.reference("policy", policies))?,
+        policy: policy.name.clone(),
+        tenant: table.optional("tenant", Node::tenant)?,
         password: table.optional("password", Node::secret)?,
         token: table.optional("token", Node::secret)?,
         login: table.optional("login", Node::login)?,
@@ -188,13 +253,19 @@ pub(super) fn agent(node: &Node, policies: &[&str]) -> Result<Agent> {
 }
 
 /// Outside a PgBouncer lane, nothing else could prove who an agent is.
-pub(super) fn agent_with_credentials(node: &Node, policies: &[&str]) -> Result<Agent> {
+pub(super) fn agent_with_credentials(node: &Node, policies: &Policies) -> Result<Agent> {
     let agent = agent(node, policies)?;
     if agent.password.is_none() && agent.token.is_none() {
         let table = node.table(AGENT_KEYS)?;
         return Err(table.missing("password", "an agent needs a `password` or a `token`"));
     }
     Ok(agent)
+}
+
+fn settings(table: &Table) -> Result<BTreeMap<String, String>> {
+    let mut settings = BTreeMap::new();
+    table.optional("settings", |node| collect_settings(node, "", &mut settings))?;
+    Ok(settings)
 }
 
 /// TOML reads an unquoted `app.tenant` as nested tables, so those are joined again.
@@ -212,15 +283,11 @@ fn collect_settings(
         if !name.split('.').all(is_word) {
             return Err(node.error("not a valid name for a setting"));
         }
-        let value = match node.value {
-            DeValue::Table(_) => {
-                collect_settings(&node, &format!("{name}."), settings)?;
-                continue;
-            }
-            DeValue::Integer(number) if number.radix() == 10 => number.as_str().to_owned(),
-            DeValue::Boolean(flag) => flag.to_string(),
-            _ => node.any_text()?.to_owned(),
-        };
+        if node.value.is_table() {
+            collect_settings(&node, &format!("{name}."), settings)?;
+            continue;
+        }
+        let value = node.scalar()?;
         if settings.insert(name, value).is_some() {
             return Err(node.error("is set twice; the names of settings ignore letter case"));
         }

@@ -4,9 +4,12 @@
 
 mod access;
 mod error;
+mod identity;
+mod inventory;
 mod node;
 mod process;
 mod refine;
+mod tenancy;
 mod values;
 mod vetted;
 
@@ -22,10 +25,22 @@ pub(crate) use access::MODES;
 pub(crate) use error::suggestion;
 pub use error::{ConfigError, nearest};
 use node::{DsnCheck, Node, Result, Source, Table};
+pub use values::parse_duration;
 pub(crate) use values::socket_address;
 
-const ROOT_KEYS: &[&str] =
-    &["state_dir", "mode", "listen", "log", "audit", "console", "databases", "policies", "agents"];
+const ROOT_KEYS: &[&str] = &[
+    "state_dir",
+    "mode",
+    "listen",
+    "log",
+    "audit",
+    "console",
+    "databases",
+    "policies",
+    "agents",
+    "issuers",
+    "operators",
+];
 
 impl Config {
     /// Relative paths resolve against the folder of `file`.
@@ -90,8 +105,8 @@ fn config(root: &Node) -> Result<Config> {
     let policies = section(&table, "policies", |name, node| {
         access::policy(name, node, &base, Some(&names)).map(Arc::new)
     })?;
-    let names: Vec<_> = policies.keys().map(String::as_str).collect();
-    let agents = section(&table, "agents", |_, node| access::agent_with_credentials(node, &names))?;
+    let agents =
+        section(&table, "agents", |_, node| access::agent_with_credentials(node, &policies))?;
     let names: Vec<_> = agents.keys().map(String::as_str).collect();
     let console = table.or("console", Console::default(), |node| process::console(node, &names))?;
     if databases.is_empty() {
@@ -100,8 +115,7 @@ fn config(root: &Node) -> Result<Config> {
 
     let databases =
         databases.into_iter().filter_map(|(name, served)| Some((name, served?))).collect();
-    let warnings = root.source.warnings.take();
-    Ok(Config {
+    let mut config = Config {
         state_dir,
         listen,
         log,
@@ -110,9 +124,11 @@ fn config(root: &Node) -> Result<Config> {
         policies,
         agents,
         console,
-        warnings,
         ..Config::default()
-    })
+    };
+    config.check_tenants(&table)?;
+    config.read_identities(&table)?;
+    Ok(Config { warnings: root.source.warnings.take(), ..config })
 }
 
 fn section<T>(

@@ -41,10 +41,9 @@ impl Config {
                 access::policy(name, node, &base, names).map(Arc::new)
             })?);
 
-            let names: Vec<_> = self.policies.keys().map(String::as_str).collect();
             let agents = section(&table, "agents", |name, node| {
                 let user = self.agent(name).cloned().unwrap_or_default();
-                let agent = access::agent(node, &names)?;
+                let agent = access::agent(node, &self.policies)?;
                 // A misspelt name would leave the real user with the default policy.
                 if agent.password.is_none()
                     && !self.agents.contains_key(name)
@@ -59,6 +58,8 @@ impl Config {
                 })
             })?;
             self.agents.extend(agents);
+            self.check_tenants(&table)?;
+            self.read_identities(&table)?;
             self.warnings.extend(root.source.warnings.take());
             Ok(())
         })

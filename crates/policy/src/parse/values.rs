@@ -8,14 +8,16 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use toml::de::DeValue;
 
-use super::error::suggestion;
+use super::error::{ConfigError, suggestion};
 use super::node::{Node, Result};
-use crate::{Login, MAX_IDENTIFIER_BYTES, Name, Secret};
+use crate::{Login, MAX_IDENTIFIER_BYTES, Name, PasswordCommand, Secret, check_tenant};
 
 const MAX_ROWS: u64 = 1_000_000_000_000_000;
 const MAX_SIZE: ByteSize = ByteSize::pb(1000);
 /// Postgres counts timeouts in 32-bit milliseconds, which end a little past this.
 const MAX_TIMEOUT_DAYS: u64 = 24;
+/// A third of the life of an RDS token.
+const PASSWORD_CACHE: Duration = Duration::from_mins(5);
 
 impl<'a> Node<'a> {
     pub fn boolean(&self) -> Result<bool> {
@@ -35,6 +37,21 @@ impl<'a> Node<'a> {
         if text.trim().is_empty() { Err(self.error("must not be empty")) } else { Ok(text) }
     }
 
+    /// Text, or a number or boolean that stands for its text.
+    pub fn scalar(&self) -> Result<String> {
+        Ok(match self.value {
+            DeValue::Integer(number) if number.radix() == 10 => number.as_str().to_owned(),
+            DeValue::Boolean(flag) => flag.to_string(),
+            _ => self.any_text()?.to_owned(),
+        })
+    }
+
+    pub fn tenant(&self) -> Result<String> {
+        let name = self.scalar()?;
+        check_tenant(&name).map_err(|reason| self.error(reason))?;
+        Ok(name)
+    }
+
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         let text = self.text()?;
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
@@ -50,10 +67,15 @@ impl<'a> Node<'a> {
         if defined.binary_search(&name).is_ok() {
             return Ok(name.to_owned());
         }
+        Err(self.undefined(kind, defined))
+    }
+
+    pub fn undefined(&self, kind: &str, defined: &[&str]) -> ConfigError {
+        let name = self.value.as_str().unwrap_or_default();
         // A DSN may have been put where its database's name belongs.
         let shown =
             if name.contains([':', '=']) { "of that name".to_owned() } else { format!("{name:?}") };
-        Err(self.error(format!("there is no {kind} {shown}; {}", suggestion(name, defined))))
+        self.error(format!("there is no {kind} {shown}; {}", suggestion(name, defined)))
     }
 
     fn whole(&self) -> Option<u64> {
@@ -70,6 +92,11 @@ impl<'a> Node<'a> {
 
     pub fn rows(&self) -> Result<u64> {
         self.number(MAX_ROWS)
+    }
+
+    pub fn few(&self) -> Result<u8> {
+        let count = self.whole().and_then(|count| count.try_into().ok());
+        count.ok_or_else(|| self.error("expected a whole number from 0 to 255, without quotes"))
     }
 
     pub fn connections(&self) -> Result<u32> {
@@ -100,9 +127,7 @@ impl<'a> Node<'a> {
 
     pub fn duration(&self, max_days: u64) -> Result<Duration> {
         let range = Duration::from_millis(1)..=Duration::from_hours(24 * max_days);
-        // humantime panics on some sums near the largest duration.
-        let text = self.value.as_str().filter(|text| text.matches(char::is_numeric).count() <= 11);
-        let duration = text.and_then(|text| humantime::parse_duration(text).ok());
+        let duration = self.value.as_str().and_then(parse_duration);
         duration.filter(|duration| range.contains(duration)).ok_or_else(|| {
             self.error(format!("expected a duration such as \"15s\", from 1ms to {max_days}d"))
         })
@@ -148,6 +173,24 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// A secret, or the program that prints it.
+    pub fn upstream_password(&self) -> Result<Secret> {
+        if self.value.get("command").is_none() {
+            return self.secret();
+        }
+        let table = self.table(&["command", "cache"])?;
+        let words = table.required("command", |list| list.list(Node::any_text))?;
+        let Some((program, arguments)) = words.split_first() else {
+            return Err(table.missing("command", "expected a program and its arguments"));
+        };
+        Ok(Secret::Command(PasswordCommand {
+            program: program.to_string(),
+            arguments: arguments.iter().map(|it| (*it).into()).collect(),
+            folder: Path::new(".").join(self.source.file.parent().unwrap_or(Path::new(""))),
+            cache: table.or("cache", PASSWORD_CACHE, Node::timeout)?,
+        }))
+    }
+
     fn variable(&self) -> Result<String> {
         let name = self.text()?;
         match name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
@@ -168,7 +211,7 @@ impl<'a> Node<'a> {
         let table = self.table(&["user", "password"])?;
         Ok(Login {
             user: table.required("user", |user| user.startup_name(user.text()?))?,
-            password: table.optional("password", Node::secret)?,
+            password: table.optional("password", Node::upstream_password)?,
         })
     }
 
@@ -187,4 +230,10 @@ pub(crate) fn socket_address(text: &str) -> std::result::Result<SocketAddr, &'st
         None => text.parse().ok(),
     };
     address.ok_or("expected an IP address and port such as \"127.0.0.1:6432\"")
+}
+
+/// Such as `15s` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    // humantime panics on some sums near the largest duration.
+    (text.matches(char::is_numeric).count() <= 11).then(|| humantime::parse_duration(text).ok())?
 }

@@ -26,7 +26,7 @@ const SCENES: usize = 256;
 /// A model, after the text that it was made from.
 type Parsed = (Arc<str>, Arc<Model>);
 /// The agent, the model's digest, and the snapshot's version, which no two databases share.
-type SceneKey = (String, String, u64);
+type SceneKey = (u32, String, u64);
 
 pub(crate) struct Metrics {
     /// By database.
@@ -91,11 +91,8 @@ impl Metrics {
         let (config, database) = (call.toolbox.engine.config(), &call.visitor.database);
         let Some(file) = file(&config, database) else { return Ok(None) };
         let model = self.model(database, file).await?;
-        let key = (
-            call.visitor.agent.to_string(),
-            model.digest.clone(),
-            call.reader.catalog().await?.version(),
-        );
+        let key =
+            (call.reader.number(), model.digest.clone(), call.reader.catalog().await?.version());
         // Each reload, which may bring another policy, makes the model anew.
         self.scenes.remove_if(&key, |(since, scene)| {
             since.elapsed() >= SHELF_LIFE || !Arc::ptr_eq(&scene.model, &model)

@@ -15,7 +15,7 @@ const CAPACITY: usize = 512;
 const MAX_KEY_BYTES: usize = 256;
 
 /// The agent, the name that it gave, and the snapshot's version, which no two databases share.
-type Key = (String, String, u64);
+type Key = (u32, String, u64);
 
 pub(crate) struct RecentTables(quick_cache::sync::Cache<Key, (Instant, Arc<Table>)>);
 
@@ -29,14 +29,14 @@ impl RecentTables {
     /// An earlier answer is given only if it is `good_enough`.
     pub async fn find(
         &self,
-        (agent, reader): (&str, &Reader),
+        reader: &Reader,
         name: &str,
         good_enough: impl FnOnce(&Table) -> bool,
     ) -> Result<Arc<Table>, ToolError> {
         if name.len() > MAX_KEY_BYTES {
             return super::find(reader, name).await;
         }
-        let key = (agent.to_owned(), name.to_owned(), reader.catalog().await?.version());
+        let key = (reader.number(), name.to_owned(), reader.catalog().await?.version());
         match self.0.get(&key) {
             Some((since, table)) if since.elapsed() < SHELF_LIFE && good_enough(&table) => {
                 return Ok(table);

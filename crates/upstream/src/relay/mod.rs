@@ -25,7 +25,7 @@ use std::sync::{Arc, Weak};
 use bytes::BytesMut;
 
 pub use conduit::{Conduit, Drift, Hold, News, Tally};
-pub use meter::{Cap, Meter};
+pub use meter::{Cap, Meter, Purse};
 pub use replies::{Desync, Ending, Event};
 pub use report::Report;
 pub use requests::Arguments;

@@ -148,7 +148,7 @@ impl Link {
         } else {
             b"pgleash_verdict_does_not_hold"
         };
-        self.put_parse(slot, sql, statement.types());
+        self.put_parse(slot, &[statement.byline().as_bytes(), sql].concat(), statement.types());
         // A table may have changed since the client learnt the statement's types.
         if statement.form() != super::Form::Unnamed || statement.shape().is_some() {
             self.describe(statement, slot, false);

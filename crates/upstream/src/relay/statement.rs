@@ -1,7 +1,7 @@
 //! An approved statement, in the form in which it goes to a backend.
 
 use std::borrow::Cow;
-use std::hash::{BuildHasher, Hasher};
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::quality::FixedState;
@@ -46,6 +46,8 @@ pub struct Statement {
     approved: Approved,
     form: Form,
     lifted: bool,
+    /// A comment in ASCII that goes before the text.
+    byline: Option<Arc<str>>,
     sql: Arc<str>,
     /// The text in the client's encoding, where that differs.
     encoded: Option<Vec<u8>>,
@@ -77,6 +79,7 @@ impl Statement {
             approved,
             form,
             lifted,
+            byline: None,
             sql,
             encoded,
             types,
@@ -84,6 +87,20 @@ impl Statement {
             catalog_version,
             shape: OnceLock::new(),
         }
+    }
+
+    /// Has the server show whose statement it is.
+    pub fn signed(self, byline: &Arc<str>) -> Self {
+        Self { byline: Some(byline.clone()), ..self }
+    }
+
+    pub(super) fn byline(&self) -> &str {
+        self.byline.as_deref().unwrap_or_default()
+    }
+
+    /// From a position that the server gave to one in the agent's whole message.
+    pub fn source_position(&self, server_position: u32) -> Option<u32> {
+        self.approved.source_position(server_position.checked_sub(self.byline().len() as u32)?)
     }
 
     pub fn approved(&self) -> &Approved {
@@ -127,8 +144,8 @@ impl Statement {
     }
 
     /// Equal for two statements that one prepared statement can serve.
-    pub(super) fn identity(&self) -> (&Arc<str>, &[u32], bool, u64, Option<*const Self>) {
+    pub(super) fn identity(&self) -> impl Eq + Hash {
         let owner = (!self.approved.is_shareable()).then_some(std::ptr::from_ref(self));
-        (&self.sql, &self.types, self.lifted, self.catalog_version, owner)
+        (&self.sql, &self.byline, &self.types, self.lifted, self.catalog_version, owner)
     }
 }

@@ -180,7 +180,7 @@ impl Keeper {
     async fn load(&self, client: &Client) -> Result<Catalog, UpstreamError> {
         let catalog = catalog::load(client, &self.snapshot.roles()).await?;
         hold_standbys_to(&self.cluster, client).await?;
-        Ok(catalog)
+        Ok(catalog.under(self.snapshot.inventory.as_ref()))
     }
 
     async fn connect(&self, server: &Server) -> Result<Source, UpstreamError> {

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 use pgleash_gate::Catalog;
+use pgleash_policy::Inventory;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
@@ -35,6 +36,8 @@ struct Confirmed {
 
 pub(crate) struct Snapshot {
     confirmed: ArcSwapOption<Confirmed>,
+    /// Every catalog is put under it.
+    pub inventory: Option<Arc<Inventory>>,
     /// Those whose search paths the snapshot must resolve. It only grows.
     roles: Mutex<BTreeSet<String>>,
     wanted: Notify,
@@ -47,10 +50,19 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(crate) fn new(roles: BTreeSet<String>) -> Self {
+    pub(crate) fn new(roles: BTreeSet<String>, inventory: Option<Arc<Inventory>>) -> Self {
         let (confirmed, wanted, rounds_begun, line, glance) = Default::default();
         let finished = Mutex::new(watch::Sender::default().subscribe());
-        Self { confirmed, roles: Mutex::new(roles), wanted, rounds_begun, finished, line, glance }
+        Self {
+            confirmed,
+            inventory,
+            roles: Mutex::new(roles),
+            wanted,
+            rounds_begun,
+            finished,
+            line,
+            glance,
+        }
     }
 
     pub(crate) fn roles(&self) -> Vec<String> {

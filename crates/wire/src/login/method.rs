@@ -1,6 +1,6 @@
 //! Picks the method by which a client must prove who it is, and does those that need no password.
 
-use pgleash_engine::Visitor;
+use pgleash_engine::{Identity, Visitor};
 use pgleash_policy::{Arrival, CONSOLE_DATABASE, HbaRule, Method, SecretString};
 use pgwire::messages::startup::Authentication;
 
@@ -20,6 +20,8 @@ pub(super) struct Proof {
     pub signature: Option<Authentication>,
     /// What logs the client in upstream, where its configured password does not.
     pub credential: Option<SecretString>,
+    /// Whom it has proved the client to be, if not the agent of its user's name.
+    pub identity: Option<Identity>,
 }
 
 impl<S: Socket> Login<'_, S> {
@@ -54,7 +56,10 @@ impl<S: Socket> Login<'_, S> {
                 self.vouch(rule, name, visitor, Rejection::Peer).await
             }
             Method::Plain | Method::Md5 | Method::Scram => {
-                self.ask_password(rule.method, visitor).await
+                match self.prove_issued(visitor).await? {
+                    Some(proof) => Ok(proof),
+                    None => self.ask_password(rule.method, visitor).await,
+                }
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Takes a client's request, on a socket that is encrypted or not, to a session or a rejection.
 
+mod issued;
 mod lookup;
 mod method;
 mod password;
@@ -140,6 +141,9 @@ impl<S: Socket> Login<'_, S> {
         }
         if self.terms.logs_in_as_client(&visitor.database) {
             visitor.password = proof.credential.map(pgleash_policy::Secret::Literal);
+        }
+        if let Some(identity) = proof.identity {
+            identity.vest(visitor);
         }
         if let Some(signature) = proof.signature {
             self.channel.queue(&signature)?;

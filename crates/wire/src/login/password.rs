@@ -43,6 +43,7 @@ impl<S: Socket> Login<'_, S> {
             was_costly: proof.was_costly || found.is_some(),
             signature: proof.signature,
             credential: proof.credential.or(found.map(|found| found.text)),
+            identity: None,
         })
     }
 
@@ -101,7 +102,7 @@ impl<S: Socket> Login<'_, S> {
         Ok(keys.ok().flatten().map(|keys| proof(Some(keys.spell()))))
     }
 
-    async fn by_scram(
+    pub(super) async fn by_scram(
         &mut self,
         name: &str,
         found: Option<&Stored>,
@@ -118,7 +119,7 @@ impl<S: Socket> Login<'_, S> {
     }
 
     /// Empty if the answer is not text.
-    async fn ask(&mut self, request: Authentication) -> Result<SecretString, Rejection> {
+    pub(super) async fn ask(&mut self, request: Authentication) -> Result<SecretString, Rejection> {
         self.channel.queue(&request)?;
         let answer = self.channel.password_message().await?;
         let text = answer.strip_suffix(b"\0").ok_or(Rejection::Malformed("malformed password"))?;

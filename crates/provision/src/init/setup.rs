@@ -7,8 +7,8 @@ use pgleash_connect::{Dsn, load_config, read_secret};
 use pgleash_policy::{Config, Name, Policy, Secret, SecretString};
 use rand::distr::{Alphanumeric, SampleString};
 
-use crate::files::NewFile;
-use crate::{InitError, Options};
+use super::files::NewFile;
+use crate::{Options, ProvisionError};
 
 const READER_DSN: &str = "reader.dsn";
 const WATCHDOG_PASSWORD: &str = "watchdog.password";
@@ -41,7 +41,7 @@ impl Setup {
         options: &Options,
         reader: &str,
         watchdog: &str,
-    ) -> Result<Self, InitError> {
+    ) -> Result<Self, ProvisionError> {
         match options.config.symlink_metadata() {
             Ok(_) => Self::earlier(admin, options, reader, watchdog),
             Err(_) => Self::new(admin, options, reader, watchdog),
@@ -53,8 +53,8 @@ impl Setup {
         options: &Options,
         reader: &str,
         watchdog: &str,
-    ) -> Result<Self, InitError> {
-        let in_the_way = |reason| InitError::InTheWay { path: options.config.clone(), reason };
+    ) -> Result<Self, ProvisionError> {
+        let in_the_way = |reason| ProvisionError::InTheWay { path: options.config.clone(), reason };
         let config = load_config(&options.config)
             .map_err(|error| in_the_way(format!("it does not load ({error})")))?;
         for (name, database) in &config.databases {
@@ -88,7 +88,7 @@ impl Setup {
         options: &Options,
         reader: &str,
         watchdog: &str,
-    ) -> Result<Self, InitError> {
+    ) -> Result<Self, ProvisionError> {
         let folder = options.config.with_extension("secrets");
         let text = config_text(admin.database(), watchdog, &folder, options);
         let config = Config::parse(&text, &options.config)?;
@@ -114,7 +114,7 @@ impl Setup {
         let (dsn, origin) = (Dsn::parse(dsn.expose())?, folder.join(READER_DSN));
         if (dsn.user(), dsn.database()) != (reader, admin.database()) {
             let reason = "it is for another role or database".to_owned();
-            return Err(InitError::InTheWay { path: origin, reason });
+            return Err(ProvisionError::InTheWay { path: origin, reason });
         }
         let (password, watchdog_is_new) = kept_or(WATCHDOG_PASSWORD, password())?;
         let watchdog = dsn.with(&[("user", watchdog), ("password", password.expose())])?;
@@ -150,7 +150,7 @@ fn password() -> SecretString {
 }
 
 /// The administrator's way to the server, less all that belongs to the administrator.
-fn reader_dsn(admin: &Dsn, reader: &str) -> Result<Dsn, InitError> {
+fn reader_dsn(admin: &Dsn, reader: &str) -> Result<Dsn, ProvisionError> {
     let password = password();
     let mut changes = vec![
         ("user", reader),

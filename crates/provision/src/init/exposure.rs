@@ -1,19 +1,12 @@
 //! What `init` leaves to the operator: rights that PUBLIC holds, which others may rely on, and
 //! grants that are not the administrator's to make.
 
-use serde::Serialize;
 use tokio_postgres::Transaction;
 
-use crate::plan::future_tables;
-use crate::quote::{identifier, qualified};
-use crate::survey::{Schema, Survey};
-
-#[derive(Debug, Serialize)]
-pub struct Note {
-    pub message: String,
-    /// SQL that settles it.
-    pub fix: Option<String>,
-}
+use super::grants::future_tables;
+use super::survey::{Schema, Survey};
+use crate::quote::{identifier, qualified, summary};
+use crate::statement::Note;
 
 /// The query's kind, what it means, and what to revoke.
 const KINDS: &[(&str, &str, Option<&str>)] = &[
@@ -34,7 +27,7 @@ pub(crate) async fn notes(
 ) -> Result<Vec<Note>, tokio_postgres::Error> {
     let schemas: Vec<_> = survey.schemas.iter().map(|schema| &schema.name).collect();
     let mut found = Vec::new();
-    for row in transaction.query(include_str!("sql/exposure.sql"), &[&schemas]).await? {
+    for row in transaction.query(include_str!("exposure.sql"), &[&schemas]).await? {
         let (schema, name): (Option<&str>, &str) = (row.try_get("schema")?, row.try_get("name")?);
         let object = schema.map_or_else(|| identifier(name), |schema| qualified(schema, name));
         found.push((row.try_get::<_, String>("kind")?, object));
@@ -75,11 +68,4 @@ fn withheld(schema: &Schema, administrator: &str, reader: &str) -> Vec<Note> {
         fix: Some(future_tables(creator, &schema.name, reader)),
     });
     present.into_iter().chain(future).collect()
-}
-
-fn summary(objects: &[String]) -> String {
-    match objects.split_at_checked(5) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => objects.join(", "),
-    }
 }

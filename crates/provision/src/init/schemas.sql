@@ -42,4 +42,6 @@ cross join lateral (
                and has_schema_privilege(r.oid, n.oid, 'create')))
 ) creator
 where n.nspname !~ '^pg_' and n.nspname <> 'information_schema'
+  -- `provision` decides who reads its views and its hash key.
+  and coalesce(obj_description(n.oid, 'pg_namespace'), '') !~ '^pgleash provision'
 order by n.nspname

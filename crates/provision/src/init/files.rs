@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use pgleash_policy::SecretString;
 
-use crate::InitError;
+use crate::ProvisionError;
 
 pub(crate) struct NewFile {
     pub path: PathBuf,
@@ -15,7 +15,7 @@ pub(crate) struct NewFile {
     pub is_secret: bool,
 }
 
-pub(crate) fn write_all(files: &[NewFile]) -> Result<(), InitError> {
+pub(crate) fn write_all(files: &[NewFile]) -> Result<(), ProvisionError> {
     let mut made = Vec::new();
     for file in files {
         if let Err(cause) = file.write(&mut made) {
@@ -23,7 +23,7 @@ pub(crate) fn write_all(files: &[NewFile]) -> Result<(), InitError> {
                 // The first failure is the one to report.
                 let _ = fs::remove_file(path);
             }
-            return Err(InitError::Write { path: file.path.clone(), cause });
+            return Err(ProvisionError::Write { path: file.path.clone(), cause });
         }
     }
     Ok(())

@@ -1,17 +1,13 @@
 //! The statements that make the two roles. Each is safe to run again.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use pgleash_policy::{Policy, SecretString};
 use postgres_protocol::escape::escape_literal;
-use postgres_protocol::password::scram_sha_256;
 
+use super::survey::{Schema, Survey};
 use crate::quote::{identifier, qualified};
-use crate::survey::{Schema, Survey};
-
-/// How long after the proxy's own limit a role's backstop sets in.
-const BACKSTOP_MARGIN: Duration = Duration::from_secs(15);
+use crate::statement::{Statement, backstops};
 
 pub(crate) struct Role<'a> {
     pub name: &'a str,
@@ -22,35 +18,6 @@ pub(crate) struct Role<'a> {
     pub password: Option<&'a SecretString>,
 }
 
-pub(crate) struct Statement {
-    text: String,
-    /// The SCRAM verifier that ends the statement.
-    verifier: Option<SecretString>,
-}
-
-impl Statement {
-    pub fn sql(&self) -> String {
-        self.ending_in(self.verifier.as_ref().map(SecretString::expose))
-    }
-
-    pub fn shown(&self) -> String {
-        self.ending_in(self.verifier.as_ref().map(|_| "<SCRAM verifier>"))
-    }
-
-    fn ending_in(&self, literal: Option<&str>) -> String {
-        match literal {
-            Some(literal) => format!("{} {}", self.text, escape_literal(literal)),
-            None => self.text.clone(),
-        }
-    }
-}
-
-impl From<String> for Statement {
-    fn from(text: String) -> Self {
-        Self { text, verifier: None }
-    }
-}
-
 pub(crate) fn statements(
     survey: &Survey,
     reader: &Role,
@@ -58,7 +25,8 @@ pub(crate) fn statements(
     policies: &[Arc<Policy>],
 ) -> Vec<Statement> {
     let name = identifier(reader.name);
-    let mut grants = backstops(&name, policies);
+    let set = |(setting, value)| format!("ALTER ROLE {name} SET {setting} = '{value}'");
+    let mut grants: Vec<_> = backstops(policies).into_iter().map(set).collect();
     // A member may signal this role's backends and see when they started, and nobody else's.
     // pg_signal_backend and pg_read_all_stats would reach every application on the server.
     grants.push(format!("GRANT {name} TO {}", identifier(watchdog.name)));
@@ -82,27 +50,9 @@ fn role(role: &Role) -> Vec<Statement> {
         statements.push(format!("CREATE ROLE {name} LOGIN").into());
         statements.push(format!("COMMENT ON ROLE {name} IS {}", escape_literal(&role.mark)).into());
     }
-    statements.extend(role.password.map(|password| Statement {
-        text: format!("ALTER ROLE {name} PASSWORD"),
-        verifier: Some(scram_sha_256(password.expose().as_bytes()).into()),
-    }));
+    statements.extend(role.password.map(|password| Statement::password(&name, password)));
     statements.push(format!("ALTER ROLE {name} SET default_transaction_read_only = on").into());
     statements
-}
-
-fn backstops(reader: &str, policies: &[Arc<Policy>]) -> Vec<String> {
-    let backstop = |setting: &str, limit: fn(&Policy) -> Duration| {
-        let longest = policies.iter().map(|policy| limit(policy)).max()?;
-        Some(format!(
-            "ALTER ROLE {reader} SET {setting} = '{}s'",
-            (longest + BACKSTOP_MARGIN).as_secs()
-        ))
-    };
-    let statement = backstop("statement_timeout", |policy| policy.timeout);
-    let idle = backstop("idle_in_transaction_session_timeout", |policy| {
-        policy.transaction_timeout.max(policy.idle_in_transaction)
-    });
-    statement.into_iter().chain(idle).collect()
 }
 
 /// Not pg_read_all_data, which covers sequences and every database on the server.

@@ -3,7 +3,7 @@
 use pgleash_policy::nearest;
 use tokio_postgres::{Row, Transaction};
 
-use crate::InitError;
+use crate::ProvisionError;
 use crate::quote::identifier;
 
 pub(crate) struct Survey {
@@ -40,19 +40,19 @@ impl Survey {
     pub async fn take(
         transaction: &Transaction<'_>,
         chosen: Option<&[String]>,
-    ) -> Result<Self, InitError> {
+    ) -> Result<Self, ProvisionError> {
         let row = transaction.query_one(ADMINISTRATOR, &[]).await?;
         let administrator = identifier(row.try_get(0)?);
         let (database, can_grant_connect): (String, bool) = (row.try_get(1)?, row.try_get(3)?);
         if !row.try_get(2)? {
-            return Err(InitError::NoAdministrator(administrator));
+            return Err(ProvisionError::NoAdministrator(administrator));
         }
         if !can_grant_connect && !row.try_get(4)? {
             let what = format!("CONNECT on the database {}", identifier(&database));
-            return Err(InitError::CannotGrant { administrator, what });
+            return Err(ProvisionError::CannotGrant { administrator, what });
         }
 
-        let rows = transaction.query(include_str!("sql/schemas.sql"), &[]).await?;
+        let rows = transaction.query(include_str!("schemas.sql"), &[]).await?;
         let all = rows.iter().map(Schema::read).collect::<Result<Vec<_>, _>>()?;
         let survey =
             Self { administrator, database, can_grant_connect, schemas: choose(all, chosen)? };
@@ -60,7 +60,7 @@ impl Survey {
         Ok(survey)
     }
 
-    fn check_anything_is_grantable(&self) -> Result<(), InitError> {
+    fn check_anything_is_grantable(&self) -> Result<(), ProvisionError> {
         let some_granted =
             self.schemas.iter().any(|schema| schema.is_usable() && !schema.grantable.is_empty());
         match self
@@ -68,7 +68,7 @@ impl Survey {
             .iter()
             .find(|schema| !schema.grantable.is_empty() || !schema.withheld.is_empty())
         {
-            Some(schema) if !some_granted => Err(InitError::CannotGrant {
+            Some(schema) if !some_granted => Err(ProvisionError::CannotGrant {
                 administrator: self.administrator.clone(),
                 what: format!("SELECT on anything in the schema {}", identifier(&schema.name)),
             }),
@@ -77,14 +77,14 @@ impl Survey {
     }
 }
 
-fn choose(mut all: Vec<Schema>, chosen: Option<&[String]>) -> Result<Vec<Schema>, InitError> {
+fn choose(mut all: Vec<Schema>, chosen: Option<&[String]>) -> Result<Vec<Schema>, ProvisionError> {
     let names = || all.iter().map(|schema| schema.name.as_str());
     if let Some(missing) =
         chosen.into_iter().flatten().find(|name| !names().any(|own| own == *name))
     {
         let hint =
             nearest(missing, names()).map(|name| format!("; did you mean {}?", identifier(name)));
-        return Err(InitError::NoSchema {
+        return Err(ProvisionError::NoSchema {
             name: identifier(missing),
             hint: hint.unwrap_or_default(),
         });

@@ -1,5 +1,11 @@
 //! One run of `init`: survey, plan, apply in one transaction, then try the new logins.
 
+mod exposure;
+mod files;
+mod grants;
+mod setup;
+mod survey;
+
 use std::path::PathBuf;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -8,12 +14,13 @@ use pgleash_policy::{Listen, MAX_IDENTIFIER_BYTES, Secret, SecretString};
 use serde::Serialize;
 use tokio_postgres::Transaction;
 
-use crate::exposure::{self, Note};
-use crate::plan::{self, Role, Statement};
+use crate::ProvisionError;
+use crate::catalog;
 use crate::quote::identifier;
-use crate::setup::{Credential, Setup};
-use crate::survey::{Survey, role_comment};
-use crate::{InitError, files};
+use crate::statement::{Note, Statement};
+use grants::Role;
+use setup::{Credential, Setup};
+use survey::{Survey, role_comment};
 
 const APPLICATION: &str = "pgleash init";
 
@@ -50,20 +57,18 @@ pub struct Report {
     pub token_file: Option<PathBuf>,
 }
 
-pub async fn init(admin: &Dsn, options: &Options) -> Result<Report, InitError> {
+pub async fn init(admin: &Dsn, options: &Options) -> Result<Report, ProvisionError> {
     let (reader, watchdog) = role_names(admin.database(), options)?;
     let setup = Setup::find(admin, options, &reader, &watchdog)?;
+    if setup.config.databases.get(&setup.database).is_some_and(|it| it.inventory.is_some()) {
+        return Err(ProvisionError::HasInventory);
+    }
     let mut client = admin.client(APPLICATION).await?;
-    let transaction = client.transaction().await?;
-    // An administrator must not run what a database's users have put on the search path.
-    transaction
-        .batch_execute("SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL jit = off")
-        .await?;
-
+    let transaction = catalog::begin(&mut client).await?;
     let chosen =
         if options.schemas.is_empty() { setup.schemas() } else { Some(options.schemas.clone()) };
     let survey = Survey::take(&transaction, chosen.as_deref()).await?;
-    let statements = plan::statements(
+    let statements = grants::statements(
         &survey,
         &claim(&transaction, "reader", &setup.reader, admin, options).await?,
         &claim(&transaction, "watchdog", &setup.watchdog, admin, options).await?,
@@ -98,8 +103,13 @@ pub async fn init(admin: &Dsn, options: &Options) -> Result<Report, InitError> {
     })
 }
 
+/// The comment by which a later run knows a role as its own.
+pub(crate) fn mark(duty: &str, database: &str) -> String {
+    format!("pgleash init: {duty} of the database {}", identifier(database))
+}
+
 /// Roles belong to the whole server, so the defaults carry the database's name.
-fn role_names(database: &str, options: &Options) -> Result<(String, String), InitError> {
+fn role_names(database: &str, options: &Options) -> Result<(String, String), ProvisionError> {
     let name = |given: &Option<String>, duty: &str| {
         let default = format!("pgleash_{duty}_{database}");
         given.clone().unwrap_or(default[..default.floor_char_boundary(MAX_IDENTIFIER_BYTES)].into())
@@ -107,7 +117,7 @@ fn role_names(database: &str, options: &Options) -> Result<(String, String), Ini
     let (reader, watchdog) = (name(&options.reader, "reader"), name(&options.watchdog, "watchdog"));
     let fits = |name: &str| (1..=MAX_IDENTIFIER_BYTES).contains(&name.len());
     if reader == watchdog || !fits(&reader) || !fits(&watchdog) {
-        return Err(InitError::RoleNames);
+        return Err(ProvisionError::RoleNames);
     }
     Ok((reader, watchdog))
 }
@@ -119,21 +129,23 @@ async fn claim<'a>(
     credential: &'a Credential,
     admin: &Dsn,
     options: &Options,
-) -> Result<Role<'a>, InitError> {
+) -> Result<Role<'a>, ProvisionError> {
     let name = credential.dsn.user();
-    let mark = format!("pgleash init: {duty} of the database {}", identifier(admin.database()));
+    let mark = mark(duty, admin.database());
     let exists = match role_comment(transaction, name).await? {
-        Some(comment) if comment != mark => return Err(InitError::ForeignRole(identifier(name))),
+        Some(comment) if comment != mark => {
+            return Err(ProvisionError::ForeignRole(identifier(name)));
+        }
         comment => comment.is_some(),
     };
     let sets_password = !exists || options.reset_passwords;
     if credential.is_new && !sets_password {
-        return Err(InitError::PasswordUnknown(identifier(name)));
+        return Err(ProvisionError::PasswordUnknown(identifier(name)));
     }
     // One server's password must not be planted on another.
     if sets_password && credential.dsn.to_string() != admin.to_string() {
         let reason = format!("it is for {}, not {admin}", credential.dsn);
-        return Err(InitError::InTheWay { path: credential.origin.clone(), reason });
+        return Err(ProvisionError::InTheWay { path: credential.origin.clone(), reason });
     }
     Ok(Role { name, mark, exists, password: credential.dsn.password().filter(|_| sets_password) })
 }
@@ -143,10 +155,10 @@ async fn apply(
     transaction: Transaction<'_>,
     statements: &[Statement],
     setup: &Setup,
-) -> Result<(), InitError> {
+) -> Result<(), ProvisionError> {
     for statement in statements {
         let outcome = transaction.batch_execute(&statement.sql()).await;
-        outcome.map_err(|cause| InitError::Refused { statement: statement.shown(), cause })?;
+        outcome.map_err(|cause| ProvisionError::Refused { statement: statement.shown(), cause })?;
     }
     files::write_all(&setup.files)?;
     Ok(transaction.commit().await?)

@@ -1,0 +1,123 @@
+//! The state store's credentials and revocations, as this process knows them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use pgleash_ledger::store::{Changes, StoredCredential};
+
+use super::Directory;
+use crate::interrupt::Request;
+use crate::registration::Client;
+use crate::{Failure, Visitor};
+
+#[derive(Default)]
+pub(crate) struct Roster {
+    revision: i64,
+    revoked: HashSet<String>,
+    /// Those that are not revoked.
+    by_user: HashMap<String, Arc<StoredCredential>>,
+    by_token: HashMap<[u8; 32], Arc<StoredCredential>>,
+    /// The next changes are all that there is.
+    is_void: bool,
+}
+
+impl Roster {
+    pub fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    /// For a store that has been replaced. Returns the revision to ask from.
+    pub fn start_over(&mut self) -> i64 {
+        (self.revision, self.is_void) = (0, true);
+        0
+    }
+
+    pub fn by_user(&self, user: &str) -> Option<Arc<StoredCredential>> {
+        self.by_user.get(user).filter(|it| it.is_valid(Timestamp::now())).cloned()
+    }
+
+    pub fn by_token(&self, sha256: &[u8; 32]) -> Option<Arc<StoredCredential>> {
+        self.by_token.get(sha256).filter(|it| it.is_valid(Timestamp::now())).cloned()
+    }
+
+    /// Whether a visitor who has proved who it is may be here now.
+    pub fn check(&self, visitor: &Visitor) -> Result<(), Failure> {
+        let revoked =
+            |what| Failure::refusal("28000", "revoked", format!("this {what} has been revoked"));
+        if self.revoked.contains(&visitor.agent) {
+            return Err(revoked("agent"));
+        }
+        match &visitor.pass {
+            Some(_) if has_expired(visitor, Timestamp::now()) => Err(expired()),
+            Some(pass)
+                if pass.credential.as_ref().is_some_and(|it| !self.by_user.contains_key(it)) =>
+            {
+                Err(revoked("credential"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn forget_expired(&mut self, now: Timestamp) {
+        self.by_user.retain(|_, it| it.is_valid(now));
+        self.by_token.retain(|_, it| it.is_valid(now));
+    }
+
+    fn apply(&mut self, Changes { revision, agents, credentials }: Changes) {
+        if self.is_void {
+            *self = Self::default();
+        }
+        self.revision = revision;
+        for agent in agents {
+            match agent.revoked_at {
+                Some(_) => self.revoked.insert(agent.name),
+                None => self.revoked.remove(&agent.name),
+            };
+        }
+        for credential in credentials.into_iter().map(Arc::new) {
+            if let Some(earlier) = self.by_user.remove(&credential.user) {
+                self.by_token.remove(&earlier.token_sha256);
+            }
+            if credential.revoked_at.is_none() {
+                self.by_token.insert(credential.token_sha256, credential.clone());
+                self.by_user.insert(credential.user.clone(), credential);
+            }
+        }
+    }
+}
+
+impl Directory {
+    /// Under the lock that admits, so that no client comes in between.
+    pub fn take_up(&mut self, changes: Changes) {
+        let takes_away = self.roster.is_void
+            || changes.agents.iter().any(|agent| agent.revoked_at.is_some())
+            || changes
+                .credentials
+                .iter()
+                .any(|it| it.revoked_at.is_some() || self.roster.by_user.contains_key(&it.user));
+        self.roster.apply(changes);
+        for client in self.everyone().filter(|_| takes_away) {
+            if let Err(farewell) = self.roster.check(&client.visitor) {
+                client.interrupt.dismiss(Request::Close, farewell);
+            }
+        }
+    }
+
+    pub fn expel_expired(&self, now: Timestamp) {
+        let over = self.everyone().filter(|client| has_expired(&client.visitor, now));
+        over.for_each(|client| client.interrupt.dismiss(Request::Close, expired()));
+    }
+
+    fn everyone(&self) -> impl Iterator<Item = &Arc<Client>> {
+        self.clients.values().chain(self.consoles.values())
+    }
+}
+
+fn has_expired(visitor: &Visitor, now: Timestamp) -> bool {
+    visitor.pass.as_ref().and_then(|pass| pass.expires).is_some_and(|end| end <= now)
+}
+
+fn expired() -> Failure {
+    Failure::refusal("28000", "expired", "this credential has expired")
+}

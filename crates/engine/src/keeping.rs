@@ -1,0 +1,135 @@
+//! Keeps the directory and the state store in step: revocations and new credentials come in,
+//! and spending goes out.
+
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use pgleash_ledger::store::{Entry, Store, StoreError};
+use tokio::sync::Mutex;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+
+use crate::Engine;
+
+/// Well within the second that a revocation may take. It also bounds what `kill -9` gives back of a budget.
+const PERIOD: Duration = Duration::from_millis(200);
+
+/// Each has a connection of its own, so that a slow write holds up no revocation.
+pub(crate) struct Keeping {
+    roster: Arc<Mutex<Errand>>,
+    spending: Arc<Mutex<Errand>>,
+}
+
+struct Errand {
+    store: Store,
+    began: Instant,
+    /// So that a lasting fault is logged once.
+    fault: Option<String>,
+}
+
+impl Keeping {
+    pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
+        let errand = || {
+            Ok(Arc::new(Mutex::new(Errand {
+                store: Store::open(state_dir)?,
+                began: Instant::now(),
+                fault: None,
+            })))
+        };
+        Ok(Self { roster: errand()?, spending: errand()? })
+    }
+
+    pub fn spawn(engine: &Arc<Engine>) {
+        tokio::spawn(follow_roster(Arc::downgrade(engine)));
+        tokio::spawn(settle_budgets(Arc::downgrade(engine)));
+    }
+}
+
+async fn follow_roster(engine: Weak<Engine>) {
+    while let Some(engine) = next_round(&engine).await {
+        engine.catch_up().await.ok();
+        engine.directory.lock().expel_expired(Timestamp::now());
+    }
+}
+
+async fn settle_budgets(engine: Weak<Engine>) {
+    while let Some(engine) = next_round(&engine).await {
+        if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
+            engine.settle_budgets().await;
+        }
+    }
+}
+
+async fn next_round(engine: &Weak<Engine>) -> Option<Arc<Engine>> {
+    sleep(PERIOD).await;
+    engine.upgrade()
+}
+
+impl Engine {
+    /// Learns all that the state store had when this was called. While that fails, what was
+    /// last known holds.
+    pub async fn catch_up(self: &Arc<Self>) -> Result<(), String> {
+        self.run(&self.keeping.roster, |engine, store| {
+            let is_replaced = store.follow_replacement()?;
+            let known = match is_replaced {
+                true => engine.directory.lock().roster.start_over(),
+                false => engine.directory.lock().roster.revision(),
+            };
+            let changes = store.changes_since(known)?;
+            engine.directory.lock().take_up(changes);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Stores what has been spent, and learns what other processes have.
+    pub async fn settle_budgets(self: &Arc<Self>) {
+        let settled = self.run(&self.keeping.spending, |engine, store| {
+            store.follow_replacement()?;
+            let accounts = engine.directory.lock().accounts();
+            let due = accounts.iter().filter_map(|(who, account)| {
+                let (window, amount) = account.begin_settlement()?;
+                Some((
+                    account,
+                    Entry { agent: &who.agent, tenant: who.tenant.as_deref(), window, amount },
+                ))
+            });
+            let (accounts, entries): (Vec<_>, Vec<_>) = due.unzip();
+            let periods = store.spend(&entries, Timestamp::now())?;
+            accounts
+                .into_iter()
+                .zip(periods)
+                .for_each(|(account, periods)| account.end_settlement(periods));
+            Ok(())
+        });
+        settled.await.ok();
+    }
+
+    /// All who wait share the next run, which goes on though they give up.
+    async fn run(
+        self: &Arc<Self>,
+        errand: &Arc<Mutex<Errand>>,
+        work: fn(&Self, &mut Store) -> Result<(), StoreError>,
+    ) -> Result<(), String> {
+        let (asked, engine) = (Instant::now(), self.clone());
+        let mut errand = errand.clone().lock_owned().await;
+        if errand.began > asked {
+            return errand.fault.clone().map_or(Ok(()), Err);
+        }
+        let run = spawn_blocking(move || {
+            errand.began = Instant::now();
+            let outcome = work(&engine, &mut errand.store).map_err(|error| error.to_string());
+            match (&outcome, std::mem::replace(&mut errand.fault, outcome.clone().err())) {
+                (Err(fault), earlier) if earlier.as_ref() != Some(fault) => {
+                    tracing::error!("{fault}")
+                }
+                (Ok(()), Some(_)) => tracing::info!("the state store works again"),
+                _ => {}
+            }
+            outcome
+        });
+        run.await.unwrap_or_else(|error| Err(error.to_string()))
+    }
+}
