@@ -56,6 +56,7 @@ set_up() {
     local missing=()
     has cc || missing+=(build-essential)
     has_libclang || missing+=(libclang-dev)
+    has openssl || missing+=(openssl)
     if ! find_postgres >/dev/null; then
         [[ -z ${PGLEASH_TEST_PG_BIN-} ]] || fail "PGLEASH_TEST_PG_BIN is $PGLEASH_TEST_PG_BIN, which holds no initdb"
         missing+=(postgresql)
