@@ -177,3 +177,27 @@ async fn a_query_whose_client_does_not_read_is_gone_within_1500_ms() {
     logged(overrun.deadline - TIMEOUT, &format!(" {}@", watched.watchdog.user), "_backend").await;
     watched.assert_gone(&overrun).await;
 }
+
+#[tokio::test]
+async fn a_revoked_agents_query_is_gone_within_a_second() {
+    let _turn = TURN.lock().await;
+    let Watched { shop, .. } = Watched::open().await;
+    let config = std::fs::read_to_string(shop.proxy.folder().join("pgleash.toml")).unwrap();
+    assert!(shop.proxy.reload(config.replace("500ms", "50s")).await);
+    let mut wire = shop.wire().await;
+    let pid = wire.run("select pg_backend_pid()").await.value();
+    wire.query(RUNAWAY).send().await;
+    eventually("it runs", async || !shop.proxy.audit_of(RUNAWAY).is_empty()).await;
+    shop.proxy.cli(&["agent", "revoke", "bot"]).ok();
+    let revoked = now();
+    assert_eq!(wire.replies().await.code(), Some("28000"));
+    let closed = now();
+    let stopped =
+        logged(revoked - 1.0, &format!("[{pid}]"), "canceling statement due to user request").await;
+    assert!(
+        closed.max(stopped) - revoked <= 1.0,
+        "closed after {:.3} s, stopped after {:.3} s",
+        closed - revoked,
+        stopped - revoked
+    );
+}

@@ -11,7 +11,8 @@ configure_pgleash() {
     dsn[direct]=postgres://reader:$password@127.0.0.1:$postgres_port/bench
     token=$(cat pgleash.secrets/agent.token)
     set_key primary "\"${dsn[direct]}\"\\npool_size = $POOL_SIZE"
-    # Every guard stays on. Only the rate is raised, to where it is counted and never reached.
+    # Every guard stays on. Only the rates and the budget are raised, to where they are counted and never reached.
+    lift_budget
     set_key queries_per_minute '1000000000\nmcp = { queries_per_minute = 1000000000 }'
     cat >>pgleash.toml <<END
 [policies.default]

@@ -94,6 +94,11 @@ set_key() {
     sed -i.old "s|^$1 = .*|$1 = $2|" pgleash.toml
 }
 
+# Raises the budget in pgleash.toml to where it is counted and never reached.
+lift_budget() {
+    set_key budget '{ time = "1000h", rows = 1000000000000 }'
+}
+
 # start_proxy BINARY [OPTION...]: serves pgleash.toml on free ports, and leaves its agent's DSN in $agent_dsn.
 start_proxy() {
     proxy_port=$(free_port) http_port=$(free_port)

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::time::{Duration, Instant};
 
 use pgleash_harness::{Proxy, Wire, eventually};
 use serde_json::{Value, json};
@@ -103,7 +102,7 @@ async fn a_revocation_ends_all_of_one_agent_and_nothing_else_and_outlasts_a_rest
     eventually("three sleep", async || sleepers(&shop).await.len() == 3).await;
 
     shop.proxy.cli(&["agent", "revoke", "bot"]).ok();
-    let revoked = Instant::now();
+
     for wire in [&mut idle, &mut busy] {
         assert_eq!(
             wire.replies().await.error().unwrap().message,
@@ -112,11 +111,7 @@ async fn a_revocation_ends_all_of_one_agent_and_nothing_else_and_outlasts_a_rest
     }
     assert_eq!(call.await.unwrap().json()["error"]["rule"], "revoked");
     eventually("only the bystander sleeps", async || sleepers(&shop).await.len() == 1).await;
-    // tests/deadlines.rs holds it to its second, on a machine that does nothing else.
-    assert!(
-        revoked.elapsed() < Duration::from_secs(30)
-            && sleepers(&shop).await[0].contains("agent=other")
-    );
+    assert!(sleepers(&shop).await[0].contains("agent=other"));
 
     for _ in 0..2 {
         assert_eq!(Wire::login(&shop.proxy.endpoint(), &[]).await.err().unwrap().code, "28000");

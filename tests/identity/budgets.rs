@@ -65,6 +65,10 @@ async fn a_table_cannot_be_drained_in_pages_by_any_door_or_credential() {
     );
 
     let mut wire = run.endpoint(&shop.proxy).wire().await;
+    eventually("the proxy knows", async || {
+        wire.run("select from numbers limit 0").await.error().is_some()
+    })
+    .await;
     let refused = wire.run("select 1 from numbers limit 1").await;
     assert_over(&refused, "has used its budget of 250 rows in 1h");
     assert!(refused.error().unwrap().other[&'H'].starts_with("Try again in "));

@@ -19,6 +19,7 @@ END
 # configure [POLICY_LINE...]: every guard stays on. The rates are raised, to where they are counted and never reached.
 configure() {
     init_proxy "$pgleash"
+    lift_budget
     sed -Ei '/^(max_rows|queries_per_minute) =/d' pgleash.toml
     printf '%s\n' 'queries_per_minute = 1000000000' 'mcp.queries_per_minute = 1000000000' "$@" >policy.toml
     sed -i '/^databases = /r policy.toml' pgleash.toml

@@ -26,8 +26,8 @@ struct Books {
     /// On its way to the store.
     sent: Amount,
     unsent: Amount,
-    /// A statement has asked for admission since the last settlement.
-    is_in_use: bool,
+    /// The window may have changed since the last settlement.
+    is_revised: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -46,13 +46,13 @@ pub(crate) struct Stopwatch {
 impl Account {
     pub fn new(budget: Budget) -> Self {
         let (stored, sent, unsent) = Default::default();
-        Self(Mutex::new(Books { budget, periods: None, stored, sent, unsent, is_in_use: true }))
+        Self(Mutex::new(Books { budget, periods: None, stored, sent, unsent, is_revised: false }))
     }
 
     /// What has been spent stays spent.
     pub fn revise(&self, budget: Budget) {
         let books = &mut *self.0.lock();
-        (books.budget, books.is_in_use) = (budget, true);
+        (books.budget, books.is_revised) = (budget, true);
     }
 
     pub fn is_open(&self) -> bool {
@@ -62,7 +62,7 @@ impl Account {
     /// A statement that reads only the system catalogs needs no rows or bytes.
     pub fn admit(&self, reads_data: bool) -> Result<(), Failure> {
         let (books, now) = (&mut *self.0.lock(), Timestamp::now());
-        books.is_in_use = true;
+
         books.forget_lapsed(now);
         let needed = [Resource::Time, Resource::Rows, Resource::Bytes];
         let needed = &needed[..if reads_data { 3 } else { 1 }];
@@ -80,11 +80,12 @@ impl Account {
     }
 
     /// The window and what is to be added to it, unless the store has nothing to learn or tell.
-    pub fn begin_settlement(&self) -> Option<(Duration, Amount)> {
+    pub fn begin_settlement(&self, store_has_news: bool) -> Option<(Duration, Amount)> {
         let books = &mut *self.0.lock();
         // `sent` still has what a failed settlement was to add.
         books.sent = books.sent + std::mem::take(&mut books.unsent);
-        let is_due = std::mem::take(&mut books.is_in_use)
+        let is_due = std::mem::take(&mut books.is_revised)
+            || store_has_news
             || books.periods.is_none()
             || books.sent != Amount::default();
         is_due.then_some((books.budget.window, books.sent))
@@ -245,11 +246,14 @@ mod tests {
     fn nothing_is_lost_or_doubled_while_the_store_fails() {
         let account = account();
         account.pay(4, 0).unwrap();
-        assert_eq!(account.begin_settlement().unwrap().1, rows(4));
+        assert_eq!(account.begin_settlement(false).unwrap().1, rows(4));
         account.pay(6, 0).unwrap();
         assert_eq!(account.pay(1, 0), Err(Cap::RowBudget));
-        assert_eq!(account.begin_settlement().unwrap().1, rows(10));
+        assert_eq!(account.begin_settlement(false).unwrap().1, rows(10));
         account.end_settlement(vec![Period { lapses: Timestamp::MAX, amount: rows(10) }]);
-        assert_eq!((account.begin_settlement(), account.pay(1, 0)), (None, Err(Cap::RowBudget)));
+        assert_eq!(
+            (account.begin_settlement(false), account.pay(1, 0)),
+            (None, Err(Cap::RowBudget))
+        );
     }
 }

@@ -2,6 +2,7 @@
 //! and spending goes out.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -20,6 +21,8 @@ const PERIOD: Duration = Duration::from_millis(200);
 pub(crate) struct Keeping {
     roster: Arc<Mutex<Errand>>,
     spending: Arc<Mutex<Errand>>,
+    /// Of the store, at the last settlement.
+    settled_version: AtomicI64,
 }
 
 struct Errand {
@@ -38,7 +41,7 @@ impl Keeping {
                 fault: None,
             })))
         };
-        Ok(Self { roster: errand()?, spending: errand()? })
+        Ok(Self { roster: errand()?, spending: errand()?, settled_version: AtomicI64::default() })
     }
 
     pub fn spawn(engine: &Arc<Engine>) {
@@ -87,10 +90,12 @@ impl Engine {
     /// Stores what has been spent, and learns what other processes have.
     pub async fn settle_budgets(self: &Arc<Self>) {
         let settled = self.run(&self.keeping.spending, |engine, store| {
-            store.follow_replacement()?;
+            let is_replaced = store.follow_replacement()?;
+            let version = store.version()?;
+            let has_news = is_replaced || engine.keeping.settled_version.load(Relaxed) != version;
             let accounts = engine.directory.lock().accounts();
             let due = accounts.iter().filter_map(|(who, account)| {
-                let (window, amount) = account.begin_settlement()?;
+                let (window, amount) = account.begin_settlement(has_news)?;
                 Some((
                     account,
                     Entry { agent: &who.agent, tenant: who.tenant.as_deref(), window, amount },
@@ -102,6 +107,7 @@ impl Engine {
                 .into_iter()
                 .zip(periods)
                 .for_each(|(account, periods)| account.end_settlement(periods));
+            engine.keeping.settled_version.store(version, Relaxed);
             Ok(())
         });
         settled.await.ok();

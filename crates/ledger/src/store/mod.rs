@@ -65,6 +65,13 @@ impl Store {
         Ok(is_replaced)
     }
 
+    /// Differs after each change by another connection.
+    pub fn version(&self) -> Result<i64, StoreError> {
+        self.connection
+            .pragma_query_value(None, "data_version", |row| row.get(0))
+            .map_err(|fault| self.error(fault))
+    }
+
     fn error(&self, fault: impl Into<Fault>) -> StoreError {
         StoreError { path: self.path.clone(), fault: fault.into() }
     }

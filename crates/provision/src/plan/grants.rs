@@ -265,17 +265,25 @@ fn statements(
     let mut grouped = BTreeMap::<_, BTreeMap<_, BTreeMap<_, Vec<_>>>>::new();
     for Grant { grantee, object, privilege, column } in grants {
         let rights = grouped.entry(grantee.as_deref()).or_default().entry(object).or_default();
-        rights.entry((privilege, column.is_some())).or_default().extend(column.as_deref().map(identifier));
+        rights
+            .entry((privilege, column.is_some()))
+            .or_default()
+            .extend(column.as_deref().map(identifier));
     }
     let steps = grouped.into_iter().filter_map(|(name, objects)| {
         let statements = objects.into_iter().map(|(object, rights)| {
-            let rights = rights.into_iter().map(|((privilege, has_columns), columns)| match has_columns {
-                true => format!("{privilege} ({})", columns.join(", ")),
-                false => privilege.clone(),
-            });
-            format!("{verb} {} ON {object} {preposition} {}", Vec::from_iter(rights).join(", "), grantee(name))
+            let rights =
+                rights.into_iter().map(|((privilege, has_columns), columns)| match has_columns {
+                    true => format!("{privilege} ({})", columns.join(", ")),
+                    false => privilege.clone(),
+                });
+            format!(
+                "{verb} {} ON {object} {preposition} {}",
+                Vec::from_iter(rights).join(", "),
+                grantee(name)
+            )
         });
-Step::new(
+        Step::new(
             format!("{sign} rights of {}", name.map_or("PUBLIC".into(), plain)),
             statements.collect(),
         )
