@@ -147,7 +147,7 @@ async fn a_second_signal_does_not_wait() {
 
 #[tokio::test]
 async fn the_file_size_limit_refuses_queries_but_ends_nothing() {
-    let mut proxy = limited_proxy("ulimit -f 16").await;
+    let mut proxy = limited_proxy("ulimit -f 256").await;
     let mut wire = proxy.wire().await;
     let query = format!("select 1 -- {}", "a".repeat(2000));
     eventually("the record is full", async || wire.run(&query).await.error().is_some()).await;

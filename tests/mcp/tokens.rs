@@ -145,7 +145,7 @@ async fn a_token_that_cannot_work_stops_start_up_and_fails_the_check() {
     for (token, reason) in [
         ("{ file = 'gone' }", "agents.bot.token: cannot read"),
         (r#""two\nlines""#, "agents.bot.token: a token is a single line"),
-        (&format!("'{OTHER_TOKEN}'"), r#""bot" and "other" have the same token"#),
+        (&format!("'{OTHER_TOKEN}'"), "agents.bot and agents.other have the same token"),
     ] {
         let proxy = Proxy::new(PGLEASH, config.clone().agent(&format!("token = {token}")));
         for command in ["serve", "check"] {

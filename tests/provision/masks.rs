@@ -245,3 +245,35 @@ async fn indexes_keep_working_through_every_view() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_view_has_its_tables_keys_where_it_shows_them_unmasked() {
+    let site = masked_shop().await;
+    let (mut wire, http) = (site.proxy.wire().await, site.proxy.http());
+    let last = "select query from pg_stat_activity where datname = current_database() and state = 'idle in transaction' and query like '/*%'";
+    let mut is_reused = async |sql: &str| {
+        let expected = site.direct().await.run(sql).await.ok().rows();
+        assert_eq!(wire.run(sql).await.ok().rows(), expected);
+        wire.run("begin").await.ok();
+        assert_eq!(wire.run(sql).await.ok().rows(), expected);
+        let sent = site.ask(last).await;
+        wire.run("rollback").await.ok();
+        sent.contains("$1")
+    };
+    let join = "select * from orders o join customers c on c.id = o.customer_id where o.id = 3";
+    assert!(is_reused(join).await && is_reused("select * from products where id = 1").await);
+    // The table's unique index is on the value, not on its mask.
+    assert!(!is_reused("select * from customers where email = 'x'").await);
+
+    let first = http
+        .ok("read_rows", json!({"from": "customers", "columns": ["id"], "page": {"size": 2}}))
+        .await;
+    site.db.execute("insert into app.customers (id, email) values (-1, 'earlier')").await;
+    let next = json!({"from": "customers", "columns": ["id"], "page": {"size": 2, "after": first["next"]}});
+    assert_eq!(http.ok("read_rows", next).await["rows"], json!([[3], [4]]));
+
+    site.db.execute("create or replace view agent_api.products as select id, title from app.products, generate_series(1, 2)").await;
+    site.db.execute("grant select on app.products to public; create table app.newer ()").await;
+    site.proxy.wire().await.run("table app.newer").await;
+    assert!(!is_reused("select * from products where id = 1").await);
+}

@@ -38,7 +38,7 @@ use smallvec::SmallVec;
 
 pub use access::unmatched_names;
 pub use approved::{Approved, Lookup};
-pub use catalog::{Catalog, SearchPath, Snapshot};
+pub use catalog::{Catalog, Origin, SearchPath, Snapshot};
 pub use kind::{Change, Isolation, Kind, Modes, Seek};
 pub use passthrough::Passthrough;
 pub use redact::{MASK, is_secret, names_secret, redact, secret_parameters};

@@ -2,6 +2,7 @@
 
 mod effect;
 mod path;
+mod projection;
 mod snapshot;
 mod tree;
 pub(crate) mod types;
@@ -19,6 +20,8 @@ pub(crate) use effect::Effect;
 use effect::List;
 pub use path::SearchPath;
 pub(crate) use path::{Path, QualifiedName};
+pub use projection::Origin;
+use snapshot::Projection;
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::{Cast, Coercion, Function, Operator, Relation, Type};
 pub(crate) use tree::Tree;
@@ -96,6 +99,7 @@ pub struct Catalog {
     pub(crate) operators: Objects<Operator>,
     pub(crate) views: HashMap<Oid, Tree>,
     pub(crate) unbound_views: HashMap<Oid, Oid>,
+    projections: HashMap<Oid, Projection>,
     pub(crate) row_policies: HashMap<Oid, Tree>,
     pub(crate) domain_checks: HashMap<Oid, Tree>,
     /// The casts that call a function of a user's choosing.
@@ -118,6 +122,7 @@ impl Catalog {
                 relation.indexes.push(index);
             }
         }
+        snapshot.projections.iter().for_each(|it| it.lend_indexes(&mut relations));
         let implicit = snapshot.casts.iter().filter(|cast| cast.context == Coercion::Implicit);
         let usage = snapshot.usage.into_iter();
         Self {
@@ -136,6 +141,7 @@ impl Catalog {
             operators: Objects::new(snapshot.operators),
             views: snapshot.views.into_iter().collect(),
             unbound_views: snapshot.unbound_views.into_iter().collect(),
+            projections: snapshot.projections.into_iter().map(|it| (it.view, it)).collect(),
             row_policies: snapshot.row_policies.into_iter().collect(),
             domain_checks: snapshot.domain_checks.into_iter().collect(),
             user_casts: snapshot.casts.into_iter().filter(|cast| cast.function != 0).collect(),

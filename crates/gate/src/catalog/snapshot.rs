@@ -22,6 +22,8 @@ pub struct Snapshot {
     pub(super) views: Vec<(Oid, Tree)>,
     /// A view, and a table with row-level security that does not bind the view's owner.
     pub(super) unbound_views: Vec<(Oid, Oid)>,
+    #[serde(default)]
+    pub(super) projections: Vec<Projection>,
     pub(super) row_policies: Vec<(Oid, Tree)>,
     pub(super) types: Vec<Type>,
     pub(super) domain_checks: Vec<(Oid, Tree)>,
@@ -63,6 +65,15 @@ impl Relation {
     pub fn is_view(&self) -> bool {
         matches!(self.kind, 'v' | 'm')
     }
+}
+
+/// A view with one row for each row of a table.
+#[derive(Deserialize)]
+pub(crate) struct Projection {
+    pub view: Oid,
+    pub table: Oid,
+    /// The number in the view and in the table of each column that it shows as it is.
+    pub columns: Box<[(i16, i16)]>,
 }
 
 #[derive(Deserialize)]

@@ -97,8 +97,9 @@ impl<'a> Proof<'a> {
         match item.node.as_ref()? {
             NodeEnum::RangeVar(table) if self.tables.len() < MAX_TABLES => {
                 let relation = self.world.relation(table).ok()?;
-                // A key is unique within one table, not across its children.
-                let is_single = matches!(relation.kind, 'r' | 'm')
+                // A key is unique within one table, not across its children. A view has keys only
+                // if it is a projection.
+                let is_single = matches!(relation.kind, 'r' | 'm' | 'v')
                     && (relation.children.is_empty() || !table.inh);
                 let alias = table.alias.as_ref();
                 self.tables

@@ -8,6 +8,8 @@ use serde_json::json;
 use super::Entry;
 use crate::ToolError;
 
+const LAYOUT: &str = include_str!("layout.sql");
+
 /// Empty for a table that has just been dropped.
 #[derive(Default, Deserialize)]
 pub(crate) struct Layout {
@@ -87,7 +89,42 @@ impl Layout {
             }
             layouts
         };
-        super::inquire(reader, include_str!("layout.sql"), &argument, screen).await
+        let mut layouts = super::inquire(reader, LAYOUT, &argument, screen).await?;
+        Self::borrow_from_origins(reader, entries, &mut layouts).await?;
+        Ok(layouts)
+    }
+
+    /// Gives each provisioned view the indexes and NOT NULLs of its table, so that it pages by key.
+    async fn borrow_from_origins(
+        reader: &Reader,
+        entries: &[Entry],
+        layouts: &mut [Self],
+    ) -> Result<(), ToolError> {
+        let catalog = reader.catalog().await?;
+        let origins = entries.iter().zip(layouts).filter_map(|(entry, layout)| {
+            let origin = catalog.origin_of(entry.oid)?;
+            Some((
+                json!({"schema": origin.schema, "name": origin.name, "shown": origin.columns}),
+                layout,
+            ))
+        });
+        let (tables, views): (Vec<_>, Vec<_>) = origins.unzip();
+        if tables.is_empty() {
+            return Ok(());
+        }
+        let tables: Vec<Self> =
+            super::inquire(reader, LAYOUT, &json!({ "tables": tables }), |it| it).await?;
+        for (view, table) in views.into_iter().zip(tables) {
+            for column in &mut view.columns {
+                column.is_nullable = table
+                    .columns
+                    .iter()
+                    .find(|it| it.name == column.name)
+                    .is_none_or(|it| it.is_nullable);
+            }
+            view.indexes = table.indexes;
+        }
+        Ok(())
     }
 
     pub(super) fn into_table(self, entry: Entry, is_on_path: impl Fn(&str) -> bool) -> Table {

@@ -1,9 +1,10 @@
 -- The columns and indexes of some tables. $1 is a JSON object: `tables` is a list of {schema, name}, in the
--- order of the answer, and `foreign_keys` asks for those too.
+-- order of the answer, and `foreign_keys` asks for those too. A table with `shown` is read through a view that
+-- has the columns of those numbers.
 -- An index or key is left out if it names a column that this role may not read.
 with recursive
 tables as (
-    select place, c.oid, relkind,
+    select place, c.oid, relkind, (item -> 'shown')::jsonb as shown,
         -- Its constraints are not enforced, or do not hold for its children's rows.
         relkind = 'f' or relkind = 'r' and exists (select from pg_inherits where inhparent = c.oid) as is_loose
     from json_array_elements($1::json -> 'tables') with ordinality wanted (item, place)
@@ -12,9 +13,9 @@ tables as (
 ),
 columns as (
     select attrelid, attnum, attname, atttypid, atttypmod, attcollation, attnotnull,
-        coalesce(has_column_privilege(attrelid, attnum, 'select'), false) as is_granted
-    from pg_attribute
-    where attrelid = any (array(select oid from tables)) and attnum > 0 and not attisdropped
+        coalesce(shown @> to_jsonb(attnum), has_column_privilege(attrelid, attnum, 'select'), false) as is_granted
+    from (select distinct on (oid) oid, shown from tables) t, pg_attribute
+    where attrelid = t.oid and attnum > 0 and not attisdropped
 ),
 -- Each type, and those under it: a domain's base and an array's element.
 layers (top, oid, in_array) as (

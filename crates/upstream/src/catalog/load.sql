@@ -91,6 +91,16 @@ document as (select
                 where case when option_name = 'security_invoker' then option_value::bool end)
         group by v.oid, t.oid
     ) as unbound_views,
+  array(
+    -- The views of `pgleash provision`, unless they have been redefined since it wrote their comment.
+    select json_build_object('view', w.ev_class::int8, 'table', field[2]::int8, 'columns', json_agg(array[field[1], field[3]]::int[]))
+    from pg_rewrite w
+    join pg_description d on (d.objoid, d.classoid, d.objsubid) = (w.ev_class, 'pg_class'::regclass, 0),
+      regexp_matches(ev_action::text, ':resno (\d+) :resname (?:\\.|\S)+ :ressortgroupref 0 :resorigtbl (\d+) :resorigcol ([1-9]\d*)', 'g') field
+    where ev_type = '1' and w.xmin = d.xmin and description ~ '\npgleash provision: [0-9a-f]+$'
+      and coalesce(obj_description(field[2]::oid, 'pg_class'), '') !~ '^pgleash provision:'
+    group by w.ev_class, field[2]
+  ) as projections,
     array(select json_build_array(owner::int8, fields) from trees where kind = 'policy') as row_policies,
     array(select json_build_array(owner::int8, fields) from trees where kind = 'check') as domain_checks,
     array(select to_json(t) from (
