@@ -29,6 +29,19 @@ END
     add_agent roomy roomy
 }
 
+# With a config of its own, so that the role of all routes keeps its grants on the tables.
+provision_views() {
+    cat >views.toml <<END
+[databases.bench]
+primary = "${dsn[direct]/reader/viewer}"
+inventory = "$benches/inventory.toml"
+[policies.viewer]
+databases = ["bench"]
+END
+    "$pgleash" provision apply --config views.toml --admin "$admin_dsn" >provision.log
+    psql -Xq "$admin_dsn" -c 'grant viewer to reader'
+}
+
 # add_agent NAME POLICY: with the first agent's password.
 add_agent() {
     local password
