@@ -259,3 +259,52 @@ async fn a_store_of_format_1_opens_whole_and_one_that_cannot_be_read_lets_nobody
     });
     assert!(shop.proxy.cli(&["serve"]).stderr.contains("cannot use the state store"));
 }
+
+#[tokio::test]
+async fn a_credential_that_is_replaced_between_two_looks_at_the_store_ends() {
+    let shop = shop(|config| config).await;
+    let proxy = &shop.proxy;
+    let mut wire = Credential::from_cli(proxy, &["add", "helper"]).endpoint(proxy).wire().await;
+    let signal = |signal| {
+        rustix::process::kill_process(
+            rustix::process::Pid::from_raw(proxy.pid() as i32).unwrap(),
+            signal,
+        )
+        .unwrap()
+    };
+    signal(rustix::process::Signal::STOP);
+    proxy.cli(&["agent", "revoke", "helper"]).ok();
+    let successor = Credential::from_cli(proxy, &["add", "helper"]);
+    signal(rustix::process::Signal::CONT);
+    assert_eq!(wire.replies().await.code(), Some("28000"));
+    assert_eq!(successor.works(proxy).await, [true; 2]);
+}
+
+#[tokio::test]
+async fn revocations_outlast_a_store_that_is_set_back_or_lost() {
+    let mut shop = shop(|config| config).await;
+    let (proxy, store) = (&shop.proxy, shop.proxy.folder().join("state/state.db"));
+    let run = Credential::from_cli(proxy, &["mint", "bot"]);
+    proxy.cli(&["agent", "revoke", run.field("user")]).ok();
+    proxy.cli(&["agent", "revoke", "other"]).ok();
+    let later = Credential::from_cli(proxy, &["add", "later"]);
+    assert_eq!(later.works(proxy).await, [true; 2]);
+
+    let backup = "begin; delete from agents; delete from credentials where user = 'later';
+        update credentials set revoked_at = null, revision = 1; update revision set latest = 1; commit";
+    rusqlite::Connection::open(&store).unwrap().execute_batch(backup).unwrap();
+    assert_eq!([later.works(proxy).await, run.works(proxy).await], [[false; 2]; 2]);
+    assert!(listed(proxy, "other")["revoked_at"].is_string());
+
+    ["db", "db-wal", "db-shm"]
+        .iter()
+        .for_each(|ending| fs::remove_file(store.with_extension(ending)).unwrap());
+    eventually("the loss is logged", async || proxy.log().contains("cannot use the state store"))
+        .await;
+    eventually("a new store has the revocation", async || {
+        listed(proxy, "other")["revoked_at"].is_string()
+    })
+    .await;
+    shop.proxy.restart().await;
+    assert_eq!(Wire::login(&shop.proxy.other_agent(), &[]).await.err().unwrap().code, "28000");
+}

@@ -165,3 +165,24 @@ async fn what_is_spent_outlasts_a_stop_and_a_reload() {
     assert_eq!(wire.run("select * from numbers limit 300").await.ok().row_count(), 300);
     assert_over(&wire.run("table numbers").await, "1700 rows");
 }
+
+#[tokio::test]
+async fn a_reload_that_brings_a_budget_fails_no_statement() {
+    let shop = shop(|config| config.policy("queries_per_minute = 10000000")).await;
+    let config = std::fs::read_to_string(shop.proxy.folder().join("pgleash.toml")).unwrap();
+    let mut wire = shop.wire().await;
+    let reading = async {
+        loop {
+            wire.run("select * from numbers where n = 1").await.ok();
+        }
+    };
+    let reloading = async {
+        assert!(shop.proxy.reload(config + "[policies.analyst.budget]\nrows = 1000000\n").await);
+        eventually("the budget counts", async || used(&shop.proxy)["rows"].as_i64() > Some(0))
+            .await;
+    };
+    tokio::select! {
+        () = reading => {}
+        () = reloading => {}
+    }
+}

@@ -42,12 +42,24 @@ impl Dsn {
     ///
     /// To log in, use [`Dsn::connect`]: only that can try again after the server's refusal.
     pub async fn open(&self) -> Result<Stream, ConnectError> {
-        self.connect(|stream| std::future::ready(Ok(stream))).await
+        self.try_hosts(|stream| std::future::ready(Ok(stream))).await
     }
 
     /// Opens sockets and runs `login` on them until a server admits it, each within
     /// `connect_timeout`. This is what makes `sslmode=allow` and `prefer` fall back.
     pub async fn connect<T, E, F>(&self, login: impl Fn(Stream) -> F) -> Result<T, E>
+    where
+        E: LoginError,
+        F: Future<Output = Result<T, E>>,
+    {
+        if let Some(request) = self.password_request() {
+            // So that its time does not count against the server.
+            Box::pin(request.password()).await.map_err(ConnectError::from)?;
+        }
+        self.try_hosts(login).await
+    }
+
+    async fn try_hosts<T, E, F>(&self, login: impl Fn(Stream) -> F) -> Result<T, E>
     where
         E: LoginError,
         F: Future<Output = Result<T, E>>,

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use crate::{Dsn, SecretError};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(20);
 /// A program that fails, or whose password is refused, runs again no sooner.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_OUTPUT_BYTES: u64 = 64 * 1024;
@@ -36,18 +36,21 @@ type Slot = Arc<Mutex<Option<Answer>>>;
 static ANSWERS: LazyLock<parking_lot::Mutex<HashMap<Request, Slot>>> =
     LazyLock::new(Default::default);
 
-impl Request {
-    pub fn new(command: &PasswordCommand, dsn: &Dsn) -> Self {
-        let (host, port) = dsn.hosts().next().unwrap_or_default();
+impl Dsn {
+    pub(crate) fn password_request(&self) -> Option<Request> {
+        let command = self.command.clone()?;
+        let (host, port) = self.hosts().next().unwrap_or_default();
         let variables = [
             ("PGHOST", host.to_owned()),
             ("PGPORT", port.to_string()),
-            ("PGUSER", dsn.user().to_owned()),
-            ("PGDATABASE", dsn.database().to_owned()),
+            ("PGUSER", self.user().to_owned()),
+            ("PGDATABASE", self.database().to_owned()),
         ];
-        Self { command: command.clone(), variables }
+        Some(Request { command, variables })
     }
+}
 
+impl Request {
     /// All who ask at once share one run, which goes on though they give up.
     pub async fn password(&self) -> Result<SecretString, SecretError> {
         let (mut slot, request) = (self.slot().lock_owned().await, self.clone());

@@ -43,9 +43,7 @@ impl Access {
     pub async fn open(engine: &Arc<Engine>, visitor: &Visitor) -> Result<Self, Failure> {
         let (client, terms) = engine.directory.lock().admit(visitor)?;
         let registration = Registration::new(engine, client);
-        if terms.agent.account.as_ref().is_some_and(|account| !account.is_open()) {
-            Box::pin(engine.settle_budgets()).await;
-        }
+        engine.open_account(&terms.agent).await;
         let profile = profile(&registration, &terms.pooling, &terms.role).await?;
         let Terms { agent, database, role, pooling } = terms;
         Ok(Self { registration, agent, database, role, profile, pooling, destination: None })

@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 
 use crate::Engine;
+use crate::agent::Agent;
 
 /// Well within the second that a revocation may take. It also bounds what `kill -9` gives back of a budget.
 const PERIOD: Duration = Duration::from_millis(200);
@@ -76,15 +77,29 @@ impl Engine {
     pub async fn catch_up(self: &Arc<Self>) -> Result<(), String> {
         self.run(&self.keeping.roster, |engine, store| {
             let is_replaced = store.follow_replacement()?;
-            let known = match is_replaced {
-                true => engine.directory.lock().roster.start_over(),
-                false => engine.directory.lock().roster.revision(),
+            let known = engine.directory.lock().roster.revision().filter(|_| !is_replaced);
+            let changes = match known.map(|known| store.changes_since(known)) {
+                Some(Ok(changes)) if Some(changes.revision) >= known => changes,
+                Some(Err(fault)) => return Err(fault),
+                // A backup, or an empty store in place of a lost one, lacks the latest revocations.
+                _ => {
+                    let revocations = engine.directory.lock().roster.start_over();
+                    revocations.write_to(store)?;
+                    tracing::warn!("the state store has been replaced; the revocations known until now are in it again");
+                    store.changes_since(0)?
+                }
             };
-            let changes = store.changes_since(known)?;
-            engine.directory.lock().take_up(changes);
+engine.directory.lock().take_up(changes);
             Ok(())
         })
         .await
+    }
+
+    /// Reads what the agent has spent, unless that is known.
+    pub(crate) async fn open_account(self: &Arc<Self>, agent: &Agent) {
+        if agent.account.as_ref().is_some_and(|account| !account.is_open()) {
+            Box::pin(self.settle_budgets()).await;
+        }
     }
 
     /// Stores what has been spent, and learns what other processes have.

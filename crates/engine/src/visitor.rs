@@ -38,6 +38,8 @@ pub struct Pass {
     pub label: Option<String>,
     /// Its user name in the state store.
     pub credential: Option<String>,
+    /// Tells that credential from a later one of the same name.
+    pub token_sha256: Option<[u8; 32]>,
     pub expires: Option<Timestamp>,
     /// As it was declared when it vouched.
     pub issuer: Option<Arc<Issuer>>,

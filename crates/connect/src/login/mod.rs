@@ -43,7 +43,7 @@ impl Dsn {
         stream: &mut Stream,
         parameters: &[(&str, &str)],
     ) -> Result<BytesMut, ConnectError> {
-        let request = self.command.as_ref().map(|command| Request::new(command, self));
+        let request = self.password_request();
         let printed = match &request {
             Some(request) => Some(Box::pin(request.password()).await?),
             None => None,

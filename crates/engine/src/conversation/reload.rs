@@ -14,6 +14,7 @@ impl Conversation {
     pub(super) async fn follow_reload(&mut self) -> Result<(), Failure> {
         let (agent, profile) = (self.access.agent.clone(), self.access.profile.clone());
         self.access.renew()?;
+        self.access.engine().open_account(&self.access.agent).await;
         let today = &self.access.agent;
         let user = |agent: &Agent| agent.login.as_ref().map(|login| login.user.clone());
         let has_moved = user(&agent) != user(today)

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use pgleash_ledger::store::{Changes, StoredCredential};
+use pgleash_ledger::store::{Changes, Store, StoreError, StoredCredential};
 
 use super::Directory;
 use crate::interrupt::Request;
@@ -18,19 +18,48 @@ pub(crate) struct Roster {
     /// Those that are not revoked.
     by_user: HashMap<String, Arc<StoredCredential>>,
     by_token: HashMap<[u8; 32], Arc<StoredCredential>>,
+    /// By user name.
+    revoked_credentials: HashMap<String, Arc<StoredCredential>>,
     /// The next changes are all that there is.
     is_void: bool,
 }
 
+pub(crate) struct Revocations {
+    agents: Vec<String>,
+    credentials: Vec<Arc<StoredCredential>>,
+}
+
+impl Revocations {
+    pub fn write_to(&self, store: &mut Store) -> Result<(), StoreError> {
+        let (amendment, now) = (store.amend()?, Timestamp::now());
+        for name in &self.agents {
+            amendment.revoke_agent(name, now)?;
+        }
+        for revoked in &self.credentials {
+            if amendment
+                .credential(&revoked.user)?
+                .is_some_and(|it| it.token_sha256 == revoked.token_sha256)
+            {
+                amendment.put_credential(revoked)?;
+            }
+        }
+        amendment.commit()
+    }
+}
+
 impl Roster {
-    pub fn revision(&self) -> i64 {
-        self.revision
+    /// `None` while the store has yet to be read from its start.
+    pub fn revision(&self) -> Option<i64> {
+        (!self.is_void).then_some(self.revision)
     }
 
-    /// For a store that has been replaced. Returns the revision to ask from.
-    pub fn start_over(&mut self) -> i64 {
-        (self.revision, self.is_void) = (0, true);
-        0
+    /// For a store that has been replaced. Returns what it must not forget.
+    pub fn start_over(&mut self) -> Revocations {
+        self.is_void = true;
+        Revocations {
+            agents: self.revoked.iter().cloned().collect(),
+            credentials: self.revoked_credentials.values().cloned().collect(),
+        }
     }
 
     pub fn by_user(&self, user: &str) -> Option<Arc<StoredCredential>> {
@@ -50,9 +79,7 @@ impl Roster {
         }
         match &visitor.pass {
             Some(_) if has_expired(visitor, Timestamp::now()) => Err(expired()),
-            Some(pass)
-                if pass.credential.as_ref().is_some_and(|it| !self.by_user.contains_key(it)) =>
-            {
+            Some(pass) if pass.token_sha256.is_some_and(|it| !self.by_token.contains_key(&it)) => {
                 Err(revoked("credential"))
             }
             _ => Ok(()),
@@ -62,6 +89,7 @@ impl Roster {
     pub(super) fn forget_expired(&mut self, now: Timestamp) {
         self.by_user.retain(|_, it| it.is_valid(now));
         self.by_token.retain(|_, it| it.is_valid(now));
+        self.revoked_credentials.retain(|_, it| it.expires_at.is_none_or(|end| now < end));
     }
 
     fn apply(&mut self, Changes { revision, agents, credentials }: Changes) {
@@ -82,6 +110,8 @@ impl Roster {
             if credential.revoked_at.is_none() {
                 self.by_token.insert(credential.token_sha256, credential.clone());
                 self.by_user.insert(credential.user.clone(), credential);
+            } else {
+                self.revoked_credentials.insert(credential.user.clone(), credential);
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pgleash_ledger::store::{Amount, Changes, Entry, StoreError};
+use pgleash_ledger::store::{Amount, Changes, StoreError};
 use serde::Serialize;
 
 use super::Registrar;
@@ -11,18 +11,18 @@ use super::Registrar;
 #[derive(Default, Serialize)]
 pub struct AgentListing {
     pub name: String,
-    /// `config`, `store`, or `other` for one that is known only by its revocation.
+    /// `config`, `store`, or `other` for one that is known only by its revocation or its spending.
     pub source: &'static str,
     pub policy: Option<String>,
     pub tenant: Option<String>,
     pub revoked_at: Option<String>,
-    /// Of its budget's window, if it has one.
+    /// Of its budget's window, if it has one, for all its tenants together.
     pub used: Option<Used>,
     /// Those of the state store that are valid.
     pub credentials: Vec<CredentialListing>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Used {
     pub seconds: f64,
     pub rows: i64,
@@ -63,9 +63,7 @@ impl Registrar<'_> {
                 ("config", Some(declared.policy.clone()), declared.tenant.clone());
         }
         for it in credentials.into_iter().filter(|it| it.is_valid(now)) {
-            let agent = all
-                .entry(it.agent)
-                .or_insert_with(|| AgentListing { source: "other", ..AgentListing::default() });
+            let agent = all.entry(it.agent).or_insert_with(other);
             let (created_at, expires_at) = (time(it.created_at), it.expires_at.map(time));
             agent.credentials.push(CredentialListing {
                 user: it.user,
@@ -75,31 +73,18 @@ impl Registrar<'_> {
                 expires_at,
             });
         }
-        all.into_iter()
-            .map(|(name, agent)| {
-                Ok(AgentListing { used: self.used(&name, &agent, now)?, name, ..agent })
-            })
-            .collect()
+        for agent in all.values_mut() {
+            let policy = agent.policy.as_ref().and_then(|name| self.config.policies.get(name));
+            agent.used = policy.and_then(|it| it.budget).map(|_| Used::default());
+        }
+        for (name, Amount { microseconds, rows, bytes }) in self.store.spent(now)? {
+            let used = Used { seconds: (microseconds / 1000) as f64 / 1000.0, rows, bytes };
+            all.entry(name).or_insert_with(other).used = Some(used);
+        }
+        Ok(all.into_iter().map(|(name, agent)| AgentListing { name, ..agent }).collect())
     }
+}
 
-    fn used(
-        &mut self,
-        name: &str,
-        agent: &AgentListing,
-        now: Timestamp,
-    ) -> Result<Option<Used>, StoreError> {
-        let budget =
-            agent.policy.as_ref().and_then(|policy| self.config.policies.get(policy)?.budget);
-        let Some(budget) = budget else { return Ok(None) };
-        let entry = Entry {
-            agent: name,
-            tenant: agent.tenant.as_deref(),
-            window: budget.window,
-            amount: Amount::default(),
-        };
-        let periods = self.store.spend(&[entry], now)?.concat();
-        let Amount { microseconds, rows, bytes } =
-            periods.iter().fold(Amount::default(), |sum, it| sum + it.amount);
-        Ok(Some(Used { seconds: (microseconds / 1000) as f64 / 1000.0, rows, bytes }))
-    }
+fn other() -> AgentListing {
+    AgentListing { source: "other", ..AgentListing::default() }
 }

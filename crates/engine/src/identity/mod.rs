@@ -47,6 +47,7 @@ impl Identity {
             tenant,
             label,
             credential: Some(user),
+            token_sha256: Some(it.token_sha256),
             expires: expires_at,
             issuer: None,
         };

@@ -174,6 +174,13 @@ impl Desk<'_> {
             return Err(ActError::Conflict(format!("the name {name} is taken")));
         }
         let policy = self.policy(policy.as_deref())?;
+        if !self.config.has_common_role(policy) {
+            // It would get the DSN's role, which may see more than theirs, or nothing.
+            return Err(invalid(format!(
+                "each agent of the policy {} has a role of its own; give the policy a `login` for added ones",
+                policy.name
+            )));
+        }
         if tenant.is_some() || !mint_only {
             self.check_tenant(policy, tenant.as_deref())?;
         }
@@ -288,17 +295,13 @@ impl Desk<'_> {
             self.store.put_credential(&StoredCredential { revoked_at, ..one })?;
             return Ok(Outcome::Revoked { revoked, credentials });
         }
-        let credentials = self.store.revoke_credentials_of(name, self.now)?;
+        let credentials = self.store.revoke_agent(name, self.now)?;
         let is_issued = name
             .split_once(':')
             .is_some_and(|(issuer, _)| self.config.issuers.contains_key(issuer));
         if stored.is_none() && credentials == 0 && !is_issued && self.config.agent(name).is_none() {
             return Err(ActError::Unknown(revoked));
         }
-        let agent =
-            stored.unwrap_or_else(|| StoredAgent { name: name.into(), ..StoredAgent::default() });
-        self.store
-            .put_agent(&StoredAgent { revoked_at: agent.revoked_at.or(revoked_at), ..agent })?;
         Ok(Outcome::Revoked { revoked, credentials })
     }
 
@@ -320,7 +323,11 @@ impl Desk<'_> {
                 (Some(name), Some(near)) => {
                     invalid(format!("there is no policy {name:?}; did you mean {near}?"))
                 }
-                _ => invalid(format!(
+                (Some(name), None) => invalid(format!(
+                    "there is no policy {name:?}; the config has: {}",
+                    Vec::from_iter(names()).join(", ")
+                )),
+                (None, _) => invalid(format!(
                     "name a policy, one of: {}",
                     Vec::from_iter(names()).join(", ")
                 )),

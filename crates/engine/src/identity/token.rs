@@ -60,7 +60,13 @@ impl Issuers {
         };
         let issuer =
             issuers().filter(|it| claimed["iss"] == *it.url).min_by_key(|it| !is_audience(it));
-        let issuer = issuer.ok_or(Unidentified::Unknown)?;
+        let Some(issuer) = issuer else {
+            tracing::info!(
+                "a token is refused: no issuer's `url` is {:.200}",
+                claimed["iss"].to_string()
+            );
+            return Err(Unidentified::Unknown);
+        };
         let identity = identity(issuer, &Box::pin(verify(&self.ring(issuer), token)).await?)?;
         self.checked.insert(digest, (Instant::now(), identity.clone()));
         Ok(identity)
@@ -98,6 +104,7 @@ async fn verify(ring: &Arc<KeyRing>, token: &[u8]) -> Result<Json, Unidentified>
             };
         return Err(Unidentified::Unfit(fault));
     }
+    tracing::info!("a token is refused: no key of the issuer {} has signed it", ring.issuer.name);
     Err(Unidentified::Unknown)
 }
 
@@ -134,6 +141,7 @@ fn identity(issuer: &Arc<Issuer>, claims: &Json) -> Result<Identity, Unidentifie
         tenant,
         label: issuer.label_claim.as_ref().and_then(|name| claim(name).ok()),
         credential: None,
+        token_sha256: None,
         expires: Some(expires),
         issuer: Some(issuer.clone()),
     };

@@ -57,7 +57,8 @@ impl Store {
     /// Whether the file has been replaced, as by a backup, and the new one is now open. Without
     /// this a proxy would never see what others write there.
     pub fn follow_replacement(&mut self) -> Result<bool, StoreError> {
-        let is_replaced = self.path.metadata().is_ok_and(|file| file.ino() != self.inode);
+        let is_replaced =
+            self.path.metadata().map_err(|fault| self.error(fault))?.ino() != self.inode;
         if is_replaced {
             (self.connection, self.inode) =
                 connect(&self.path).map_err(|fault| self.error(fault))?;

@@ -141,6 +141,15 @@ impl Amendment<'_> {
         self.checked(self.transaction.execute(sql, values).map(drop))
     }
 
+    /// With its credentials. Returns how many of those were still valid.
+    pub fn revoke_agent(&self, name: &str, now: Timestamp) -> Result<usize, StoreError> {
+        let agent = self
+            .agent(name)?
+            .unwrap_or_else(|| StoredAgent { name: name.into(), ..StoredAgent::default() });
+        self.put_agent(&StoredAgent { revoked_at: agent.revoked_at.or(Some(now)), ..agent })?;
+        self.revoke_credentials_of(name, now)
+    }
+
     /// Returns how many were still valid.
     pub fn revoke_credentials_of(&self, agent: &str, now: Timestamp) -> Result<usize, StoreError> {
         let sql = "update credentials set revoked_at = ?2, revision = ?3

@@ -54,6 +54,21 @@ impl Neg for Amount {
 }
 
 impl Store {
+    /// What each agent has used within its window, for all its tenants together.
+    pub fn spent(&self, now: Timestamp) -> Result<Vec<(String, Amount)>, StoreError> {
+        let sql = "select agent, sum(microseconds), sum(rows), sum(bytes) from spending where forget_at > ? group by agent";
+        self.read(|connection| {
+            let mut statement = connection.prepare(sql)?;
+            let found = statement.query_map([now.as_millisecond()], |row| {
+                Ok((
+                    row.get(0)?,
+                    Amount { microseconds: row.get(1)?, rows: row.get(2)?, bytes: row.get(3)? },
+                ))
+            })?;
+            found.collect()
+        })
+    }
+
     /// Adds all of `entries`, or none. Returns the periods within each one's window, oldest first.
     pub fn spend(
         &mut self,
