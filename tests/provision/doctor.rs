@@ -51,7 +51,10 @@ async fn each_fault_of_a_set_up_by_hand_is_found_and_mended() {
     db.execute_as_admin(&fixes(&examine(&proxy, &[]).1)).await;
     assert_eq!(examine(&proxy, &["--strict"]), (0, vec![]));
 
-    for line in include_str!("faults.txt").lines().filter(|line| !line.starts_with('#')) {
+    let has_maintain = db.server_version().await >= 170_000;
+    let is_possible =
+        |line: &&str| !line.starts_with('#') && (has_maintain || !line.contains("grant maintain"));
+    for line in include_str!("faults.txt").lines().filter(is_possible) {
         let [kind, words, cause] =
             line.split(" | ").map(fill).collect::<Vec<_>>().try_into().unwrap();
         db.execute_as_admin(&format!(

@@ -71,7 +71,7 @@ async fn a_role_that_can_read_no_row_lists_everything_with_a_proposal() {
         [Sensitivity::Restricted, Sensitivity::Confidential, Sensitivity::Internal]
     );
     assert!(inventory.table("app", "events_1").is_none());
-    assert_eq!(inventory.table("public", "orders").unwrap().view.as_deref(), Some("public_orders"));
+    assert_eq!(inventory.table("app", "orders").unwrap().view.as_deref(), Some("app_orders"));
     site.apply();
     assert_eq!(
         site.direct().await.run(r#"select count("SSN") from "Staff Members""#).await.value(),
@@ -204,4 +204,103 @@ async fn the_gate_holds_to_the_inventory_whatever_the_grants_say() {
     for sql in ["table events", "table app.events", "table app.events_1"] {
         assert_eq!(wire.run(sql).await.code(), Some("42501"), "{sql}");
     }
+}
+
+#[tokio::test]
+async fn a_tighter_inventory_holds_from_the_reload_and_no_policy_lifts_a_restriction() {
+    let mut site = Site::shop().await;
+    site.configure(|config| config.policy("allow_views = ['public.report']"));
+    site.apply();
+    site.db.execute("create view public.report as select count(*) from app.events_1; grant select on public.report to public").await;
+    site.proxy.restart().await;
+    let mut wire = site.proxy.wire().await;
+    assert_eq!(wire.run("table public.report").await.value(), "1");
+
+    site.set_column("country", "access = 'hidden'");
+    site.set_column("title", "access = 'masked', mask = 'redact'");
+    site.set_table("app.events", "sensitivity", "restricted");
+    assert!(site.proxy.reload(&site.config).await);
+    for (sql, reason) in [
+        ("table customers", "shows more than"),
+        ("table products", "shows more than"),
+        ("table public.report", "is restricted"),
+    ] {
+        assert!(wire.run(sql).await.error().unwrap().message.contains(reason), "{sql}");
+    }
+    assert_eq!(wire.run("select count(*) from orders").await.value(), "50");
+    site.apply();
+    pgleash_harness::eventually("the new view is known", async || {
+        wire.run("table products").await.rows() == [["1", "[redacted]"]]
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_parent_and_its_child_agree_on_what_they_show_of_their_rows() {
+    let site = Site::with("create table people (name text, town text); create table drivers (car text) inherits (people)").await;
+    site.provision(&["inventory"]).ok();
+    assert_eq!(
+        read(&site).table("public", "drivers").unwrap().access("name"),
+        Access::Masked(Mask::Redact)
+    );
+    site.apply();
+    let agreed = site.inventory();
+    let hidden =
+        agreed.lines().find(|line| line.starts_with("town")).unwrap().replace("open", "hidden");
+    for (at, line) in agreed.match_indices(&hidden.replace("hidden", "open")) {
+        site.write_inventory(&format!("{}{hidden}{}", &agreed[..at], &agreed[at + line.len()..]));
+        assert_fails(&site.provision(&["plan"]), "would show more of their town");
+    }
+}
+
+#[tokio::test]
+async fn a_new_child_table_shows_no_row_through_its_parent() {
+    let mut site = Site::with("create table memos as select 'open' as body").await;
+    site.provision(&["inventory"]).ok();
+    site.apply();
+    site.db
+        .execute(
+            "create table memos_2027 () inherits (memos); insert into memos_2027 values ('part')",
+        )
+        .await;
+    site.proxy.restart().await;
+    assert_eq!(site.proxy.wire().await.run("select count(*) from memos").await.value(), "2");
+
+    site.db.execute("create table board (seat int) inherits (memos); insert into board values ('SECRET', 1)").await;
+    for _ in ["not listed", "listed as hidden"] {
+        site.proxy.restart().await;
+        for sql in ["table memos", "table public.memos"] {
+            assert!(
+                site.proxy
+                    .wire()
+                    .await
+                    .run(sql)
+                    .await
+                    .error()
+                    .unwrap()
+                    .message
+                    .contains("has rows of public.board")
+            );
+        }
+        assert_fails(&site.provision(&["apply"]), "show both, or hide both");
+        assert!(site.proxy.cli(&["doctor"]).stdout.contains("SERIOUS [drift]"));
+        site.provision(&["inventory"]).ok();
+    }
+}
+
+#[tokio::test]
+async fn a_bare_name_is_the_table_in_public_and_types_with_parts_start_hidden() {
+    let site = Site::with(
+        "create extension hstore; create type place as (a text); create schema hr; create table hr.items (id int);
+         create table public.items (id int, attrs hstore, home place, logs jsonb[], tags text[])",
+    )
+    .await;
+    site.provision(&["inventory"]).ok();
+    let inventory = read(&site);
+    let [own, other] = ["public", "hr"].map(|schema| inventory.table(schema, "items").unwrap());
+    assert_eq!([&own.view, &other.view].map(|it| it.as_deref().unwrap()), ["items", "hr_items"]);
+    assert_eq!(
+        ["attrs", "home", "logs", "tags"].map(|it| own.access(it).name()),
+        ["hidden", "hidden", "hidden", "open"]
+    );
 }

@@ -288,3 +288,36 @@ async fn the_roles_of_init_are_narrowed_down() {
     let agent = proxy.endpoint().as_user("agent", password.trim()).in_database(&db.name);
     assert_eq!(agent.psql(&["select phone from customers where id = 12"]).ok(), "***0012\n");
 }
+
+#[tokio::test]
+async fn two_entries_for_one_database_leave_each_others_roles_alone() {
+    let mut site = Site::shop().await;
+    let second = site.reader().as_user(&format!("{}_second", site.db.name), "second-secret");
+    site.configure(|config| {
+        config
+            .set(
+                "databases.twin",
+                &format!("primary = '{}'\ninventory = '{}'", second.dsn(), super::INVENTORY),
+            )
+            .policy("databases = ['shop', 'twin']")
+    });
+    for database in ["shop", "twin"] {
+        site.provision(&["apply", "--database", database]).ok();
+    }
+    assert!(site.provision(&["plan", "--database", "shop"]).ok().contains("is up to date"));
+    for role in [site.reader(), second] {
+        assert_eq!(role.wire().await.run("select title from products").await.value(), "kettle");
+    }
+}
+
+#[tokio::test]
+async fn a_view_that_leads_around_row_security_is_not_granted() {
+    let site = Site::with("create table tickets as select 1 as id; alter table tickets enable row level security; create view every as table tickets").await;
+    site.provision(&["inventory"]).ok();
+    site.set_table("public.every", "access", "open");
+    assert_fails(
+        &site.provision(&["apply"]),
+        "may read public.tickets without its row-level security",
+    );
+    assert!(site.reader().try_client().await.is_err());
+}

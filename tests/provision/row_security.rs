@@ -213,3 +213,28 @@ async fn a_policy_that_binds_only_the_agents_role_is_not_evaded_by_a_masking_vie
     site.apply();
     assert_eq!(site.proxy.wire().await.run("select id from tickets").await.value(), "1");
 }
+
+#[tokio::test]
+async fn nor_is_one_on_a_table_that_another_policy_consults() {
+    let site = shared_site().await;
+    let reader = site.reader().user;
+    site.db
+        .execute(&format!(
+            "alter table app.seats enable row level security; create policy every on app.seats using (true);
+             create policy few on app.seats as restrictive to {reader} using (false)"
+        ))
+        .await;
+    assert!(site.apply().contains(&format!("{reader} gets no grant on agent_api.projects")));
+    assert_eq!(site.proxy.wire().await.run("table projects").await.code(), Some("42501"));
+}
+
+#[tokio::test]
+async fn an_allowed_function_does_not_bring_the_estimates_back() {
+    let site = shared_site().await;
+    site.db.execute("create function public.mine() returns setof int language sql stable as 'select id from agent_api.notes'").await;
+    assert!(site.proxy.reload(site.config.clone().policy("allow_functions = ['mine']")).await);
+    let mut wire = site.proxy.wire().await;
+    assert_eq!(wire.run("explain analyze select * from public.mine()").await.code(), Some("42501"));
+    let plan = wire.run("explain select * from public.mine()").await.ok().rows().concat().concat();
+    assert!(plan.contains("on notes") && !plan.contains("rows="), "{plan}");
+}

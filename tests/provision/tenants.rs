@@ -121,6 +121,25 @@ async fn one_command_serves_all_tenants_and_one_failure_stops_no_other() {
     let mut umbrella = fleet.owner.in_database(&format!("{}umbrella", fleet.prefix)).wire().await;
     assert_eq!(umbrella.run(readers).await.value(), format!("{}umbrella", fleet.prefix));
 
+    let admits_acme = format!(
+        "select has_database_privilege('{}acme', current_database(), 'connect')",
+        fleet.prefix
+    );
+    assert!(
+        fleet.run(&["doctor", "--tenant", "umbrella"]).stdout.contains("every other tenant's role")
+    );
+    fleet.run(&["provision", "apply", "--revoke-public"]).ok();
+    assert_eq!(umbrella.run(&admits_acme).await.value(), "f");
+
+    fs::remove_file(fleet.proxy.folder().join("tenants.key")).unwrap();
+    assert!(
+        fleet
+            .run(&["provision", "apply", "--tenant", "acme", "--reset-passwords"])
+            .stderr
+            .contains("and no --tenant")
+    );
+    fleet.run(&["provision", "apply", "--reset-passwords"]).ok();
+
     let path = fleet.proxy.folder().join(INVENTORY);
     fs::write(
         &path,

@@ -57,17 +57,7 @@ impl Catalog {
                     .hint("The other catalogs are readable, such as pg_class, pg_attribute and pg_stat_user_tables."));
             }
             Some(denied) if self.is_restricted(denied) => {
-                let message = match denied.oid == relation.oid {
-                    true => format!("{} is restricted", name()),
-                    false => format!(
-                        "{} shares rows with {}, which is restricted",
-                        name(),
-                        self.name_of(denied)
-                    ),
-                };
-                return Err(
-                    Refusal::forbidden("restricted", message).hint("Answer from other tables.")
-                );
+                return Err(self.restricted(relation, denied));
             }
             Some(denied) if denied.oid == relation.oid => {
                 format!("{} is denied by policy \"{}\"", name(), policy.name)

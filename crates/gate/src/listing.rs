@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use pgleash_policy::{Access, Inventory, Name, Sensitivity};
+use foldhash::{HashMap, HashSet};
+use pgleash_policy::{Access, Inventory, ListedTable, Name, Policy, Sensitivity};
 
 use crate::catalog::{Catalog, Oid, Relation, is_built_in};
 use crate::refusal::{Refusal, Result};
@@ -13,31 +13,92 @@ pub(crate) struct Listing {
     /// The inventory's views, and the tables that it shows whole.
     offered: HashSet<Oid>,
     restricted: HashSet<Oid>,
+    /// Why a relation that the inventory lists would show more than that allows.
+    excessive: HashMap<Oid, Excess>,
+}
+
+#[derive(Clone, Copy)]
+enum Excess {
+    /// The view is older than the inventory.
+    Column,
+    /// A table that is hidden inherits from it.
+    Child(Oid),
+}
+
+impl Listing {
+    fn enter(&mut self, relation: &Relation, excess: Option<Excess>) {
+        match excess {
+            Some(excess) => self.excessive.extend([(relation.oid, excess)]),
+            None => self.offered.extend([relation.oid]),
+        }
+    }
 }
 
 impl Catalog {
     /// Holds all statements to `inventory`, besides their policy.
     pub fn under(mut self, inventory: Option<&Arc<Inventory>>) -> Self {
         self.listing = inventory.map(|inventory| {
-            let (mut offered, mut restricted) = (HashSet::default(), HashSet::default());
+            let (offered, restricted, excessive) = Default::default();
+            let mut listing =
+                Listing { inventory: inventory.clone(), offered, restricted, excessive };
             let find = |schema: &str, name| {
                 self.relations.named(name).find(|it| self.schema_of(*it) == schema)
             };
             for ((schema, name), listed) in &inventory.tables {
-                let view = listed.view.as_ref().and_then(|view| find(&inventory.schema, view));
-                offered.extend(view.map(|view| view.oid));
-                let Some(table) = find(schema, name) else { continue };
-                if listed.sensitivity == Sensitivity::Restricted {
-                    restricted.insert(table.oid);
-                } else if view.is_some()
-                    && table.columns().all(|(name, _)| listed.access(name) == Access::Open)
+                let (table, view) = (
+                    find(schema, name),
+                    listed.view.as_ref().and_then(|view| find(&inventory.schema, view)),
+                );
+                listing.restricted.extend(
+                    table
+                        .filter(|_| listed.sensitivity == Sensitivity::Restricted)
+                        .map(|it| it.oid),
+                );
+                let Some(view) = view else { continue };
+                let child = table
+                    .and_then(|table| self.hidden_child(inventory, table))
+                    .map(|it| Excess::Child(it.oid));
+                listing.enter(
+                    view,
+                    child.or(self.shows_too_much(view, listed).then_some(Excess::Column)),
+                );
+                if let Some(whole) = table
+                    .filter(|it| it.columns().all(|(name, _)| listed.access(name) == Access::Open))
                 {
-                    offered.insert(table.oid);
+                    listing.enter(whole, child);
                 }
             }
-            Listing { inventory: inventory.clone(), offered, restricted }
+            listing
         });
         self
+    }
+
+    fn shows_too_much(&self, view: &Relation, listed: &ListedTable) -> bool {
+        (1..).zip(&view.column_names).any(|(number, name)| match listed.access(name) {
+            Access::Open => false,
+            Access::Masked(_) => self.shows_unmasked(view.oid, number),
+            Access::Hidden => true,
+        })
+    }
+
+    /// A child with no column of its own is a part of its parent, unless it has an entry.
+    fn hidden_child<'a>(
+        &'a self,
+        inventory: &Inventory,
+        table: &'a Relation,
+    ) -> Option<&'a Relation> {
+        let has_own_column = |child: &Relation| {
+            let parents = || child.parents.iter().filter_map(|oid| self.relations.get(*oid));
+            child.columns().any(|(name, _)| {
+                !parents().any(|it| it.columns().any(|(theirs, _)| theirs == name))
+            })
+        };
+        self.family(vec![table], |it| &it.children).into_iter().skip(1).find(
+            |child| match inventory.table(self.schema_of(*child), &child.name) {
+                Some(listed) => listed.view.is_none(),
+                None => table.kind != 'p' && !child.in_extension && has_own_column(child),
+            },
+        )
     }
 
     pub(crate) fn has_restricted(&self) -> bool {
@@ -48,6 +109,30 @@ impl Catalog {
         self.listing.as_ref().is_some_and(|listing| listing.restricted.contains(&relation.oid))
     }
 
+    pub(crate) fn restricted(&self, relation: &Relation, restricted: &Relation) -> Refusal {
+        let name = self.name_of(relation);
+        let message = match restricted.oid == relation.oid {
+            true => format!("{name} is restricted"),
+            false => {
+                format!("{name} shares rows with {}, which is restricted", self.name_of(restricted))
+            }
+        };
+        Refusal::forbidden("restricted", message).hint("Answer from other tables.")
+    }
+
+    /// For a view that a policy allows, since no policy can lift a restriction.
+    pub(crate) fn check_reads_nothing_restricted(&self, view: &Relation) -> Result<()> {
+        if !self.has_restricted() {
+            return Ok(());
+        }
+        let read = self.family(vec![view], |it| {
+            self.views.get(&it.oid).map_or(&it.children, |tree| &tree.relations)
+        });
+        let found =
+            self.family(read, |it| &it.parents).into_iter().find(|it| self.is_restricted(it));
+        found.map_or(Ok(()), |restricted| Err(self.restricted(view, restricted)))
+    }
+
     /// Whether an agent may name it. An extension's relations are no one's to list.
     pub(crate) fn is_offered(&self, relation: &Relation) -> bool {
         let is_exempt = is_built_in(relation.oid) || relation.in_extension;
@@ -55,13 +140,36 @@ impl Catalog {
             || self.listing.as_ref().is_none_or(|listing| listing.offered.contains(&relation.oid))
     }
 
-    pub(crate) fn check_offered(&self, relation: &Relation) -> Result<()> {
-        let Some(Listing { inventory, .. }) =
+    pub(crate) fn check_offered(&self, policy: &Policy, relation: &Relation) -> Result<()> {
+        let Some(Listing { inventory, excessive, .. }) =
             self.listing.as_ref().filter(|_| !self.is_offered(relation))
         else {
             return Ok(());
         };
         let name = self.name_of(relation);
+        if let Some(excess) = excessive.get(&relation.oid) {
+            let (message, hint) = match *excess {
+                Excess::Column => (
+                    format!("{name} shows more than the inventory now allows"),
+                    "Ask the operator to run `pgleash provision apply`.",
+                ),
+                Excess::Child(oid) => {
+                    let child = self
+                        .relations
+                        .get(oid)
+                        .map(|it| self.name_of(it).to_string())
+                        .unwrap_or_default();
+                    (
+                        format!("{name} has rows of {child}, which the inventory does not show"),
+                        "Ask the operator to list that table.",
+                    )
+                }
+            };
+            return Err(Refusal::forbidden("inventory", message).hint(hint));
+        }
+        if relation.is_view() && self.is_among(relation, &policy.allow_views) {
+            return Ok(());
+        }
         let view = inventory
             .table(self.schema_of(relation), &relation.name)
             .and_then(|it| it.view.clone());

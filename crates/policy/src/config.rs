@@ -204,6 +204,18 @@ impl Config {
         agents.flat_map(|it| &it.login).chain(policies.flat_map(|it| &it.login)).cloned().collect()
     }
 
+    /// False if `policy` names no login and is only for agents that each have their own.
+    pub fn has_common_role(&self, policy: &Policy) -> bool {
+        let mut agents =
+            self.agents.values().filter(|agent| agent.policy == policy.name).peekable();
+        let is_issued =
+            self.issuers.values().flat_map(|it| &it.rules).any(|rule| rule.policy == policy.name);
+        policy.login.is_some()
+            || is_issued
+            || agents.peek().is_none()
+            || agents.any(|agent| agent.login.is_none())
+    }
+
     /// Why a tenant makes no sense under `policy`, if so.
     pub fn check_tenant(&self, policy: &Policy, tenant: Option<&str>) -> Result<(), String> {
         let tenancies = || policy.databases.iter().filter_map(|name| self.tenancy(name));

@@ -66,10 +66,15 @@ pub async fn apply(
         }
     }
     let findings = doctor::examine_rights(&transaction, target, Some(&catalog)).await?;
+    if let Some(bypass) = findings.iter().find(|it| it.is_by_plan && !plan.steps.is_empty()) {
+        return Err(ProvisionError::Bypass(bypass.message.clone()));
+    }
     transaction.commit().await?;
 
-    let leaks = findings.iter().filter(|finding| finding.check == doctor::HIDDEN_DATA);
-    let mut problems: Vec<_> = leaks.map(|finding| finding.message.clone()).collect();
+    let failings = findings
+        .iter()
+        .filter(|it| it.is_by_plan || [doctor::HIDDEN_DATA, doctor::LOGIN].contains(&it.check));
+    let mut problems: Vec<_> = failings.map(|finding| finding.message.clone()).collect();
     for role in target.roles.iter().filter(|role| plan.readers.contains(&role.name)) {
         problems.extend(try_role(target, role, &plan.doubtful_views).await.err());
     }

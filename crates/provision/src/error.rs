@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use pgleash_connect::{ConnectError, DsnError, FileError, SecretError};
 use pgleash_policy::ConfigError;
+use tokio_postgres::error::SqlState;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ProvisionError {
@@ -48,6 +49,10 @@ pub enum ProvisionError {
     Foreign(String, &'static str),
     #[error("the role {0} exists, and {file} does not; put its password there, or replace that with --reset-passwords", file = .1.display())]
     PasswordLost(String, PathBuf),
+    #[error("tenants have roles, and {} does not exist; put it back, or replace all their passwords with --reset-passwords and no --tenant", .0.display())]
+    KeyLost(PathBuf),
+    #[error("nothing was changed, since {0}; hide that view, mend it, or list it in allow_views")]
+    Bypass(String),
     #[error("{0}")]
     Target(String),
     #[error(
@@ -74,6 +79,15 @@ fn reason(error: &tokio_postgres::Error) -> String {
     let Some(error) = error.as_db_error() else { return error.to_string() };
     // A hint to use CASCADE would drop what is not ours.
     let hint = error.hint().filter(|hint| !hint.contains("CASCADE"));
+    let hint = hint.or(match *error.code() {
+        SqlState::INSUFFICIENT_PRIVILEGE => {
+            Some("log in as the object's owner, or as a member of that role")
+        }
+        SqlState::LOCK_NOT_AVAILABLE => {
+            Some("an open transaction uses the object; pg_locks shows which")
+        }
+        _ => None,
+    });
     [Some(error.message()), error.detail(), hint]
         .into_iter()
         .flatten()

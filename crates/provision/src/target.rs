@@ -15,7 +15,11 @@ pub struct Target {
     /// As Postgres names it.
     pub database: String,
     pub(crate) declared: Database,
+    /// If it is a tenant's.
+    pub(crate) tenancy: Option<Tenancy>,
     pub(crate) roles: Vec<AgentRole>,
+    /// The roles of other entries for the same database, which their own plans govern.
+    pub(crate) neighbours: Vec<String>,
 }
 
 /// A role that the proxy logs in as.
@@ -43,25 +47,44 @@ impl Target {
         let declared = config.site(&name).ok_or_else(unknown)?.into_owned();
         let dsn = Dsn::resolve(&without_password(&declared.primary), None)?;
         let mut roles = roles(config, database, &declared, dsn.user());
-        // A role belongs to the whole server, so its limit must cover each database that it serves.
-        for (other, declared) in
+        let mut neighbours = Vec::new();
+        for (entry, other) in
             config.databases.iter().filter(|(name, it)| *name != database && it.tenancy.is_none())
         {
-            let Ok(dsn) = Dsn::resolve(&without_password(&declared.primary), None) else {
+            let Ok(theirs) = Dsn::resolve(&without_password(&other.primary), None) else {
                 continue;
             };
-            for (name, role) in self::roles(config, other, declared, dsn.user()) {
-                roles.entry(name).and_modify(|own| {
-                    own.connection_limit =
-                        own.connection_limit.saturating_add(role.connection_limit)
-                });
+            let inventories = declared.inventory.as_ref().zip(other.inventory.as_ref());
+            let shares_views = inventories.filter(|(a, b)| {
+                theirs.to_string() == dsn.to_string() && a.listed.schema == b.listed.schema
+            });
+            if shares_views.is_some_and(|(a, b)| a.listed != b.listed) {
+                let message = format!(
+                    "{database} and {entry} are one database, with two inventories; give each its own `schema`"
+                );
+                return Err(ProvisionError::Target(message));
+            }
+            for (name, role) in self::roles(config, entry, other, theirs.user()) {
+                let Some(own) = roles.get_mut(&name) else {
+                    neighbours.extend(shares_views.map(|_| name));
+                    continue;
+                };
+                // A role belongs to the whole server, so its limit must cover each database that it serves.
+                own.connection_limit = own.connection_limit.saturating_add(role.connection_limit);
+                role.policies
+                    .iter()
+                    .filter(|_| shares_views.is_some())
+                    .for_each(|policy| own.serve(policy));
             }
         }
+        let tenancy = config.tenancy(database).cloned();
         Ok(Self {
             name,
             database: dsn.database().to_owned(),
             declared,
+            tenancy,
             roles: roles.into_values().collect(),
+            neighbours,
         })
     }
 
@@ -109,6 +132,12 @@ impl Target {
 }
 
 impl AgentRole {
+    fn serve(&mut self, policy: &Arc<Policy>) {
+        if !self.policies.iter().any(|own| own.name == policy.name) {
+            self.policies.push(policy.clone());
+        }
+    }
+
     pub fn is_enforced(&self) -> bool {
         self.policies.iter().any(|policy| policy.mode == Mode::Enforce)
     }
@@ -146,21 +175,14 @@ fn roles(
             policies: Vec::new(),
             connection_limit,
         });
-        role.policies.extend(
-            policy.filter(|it| !role.policies.iter().any(|own| own.name == it.name)).cloned(),
-        );
+        policy.into_iter().for_each(|policy| role.serve(policy));
     };
     if !declared.logs_in_as_client {
         enlist(None, None);
     }
     for policy in config.policies.values().filter(|policy| policy.admits(database)) {
-        let mut agents =
-            config.agents.iter().filter(|(_, agent)| agent.policy == policy.name).peekable();
-        let is_issued =
-            config.issuers.values().flat_map(|it| &it.rules).any(|rule| rule.policy == policy.name);
-        if policy.login.is_some()
-            || !declared.logs_in_as_client && (agents.peek().is_none() || is_issued)
-        {
+        let agents = config.agents.iter().filter(|(_, agent)| agent.policy == policy.name);
+        if policy.login.is_some() || !declared.logs_in_as_client && config.has_common_role(policy) {
             enlist(policy.login.clone(), Some(policy));
         }
         for (name, agent) in agents {

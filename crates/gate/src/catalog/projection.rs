@@ -34,6 +34,12 @@ impl Projection {
 }
 
 impl Catalog {
+    pub(crate) fn shows_unmasked(&self, view: u32, column: i16) -> bool {
+        self.projections
+            .get(&view)
+            .is_some_and(|it| it.columns.iter().any(|(own, _)| *own == column))
+    }
+
     pub fn origin_of(&self, view: u32) -> Option<Origin<'_>> {
         let projection = self.projections.get(&view)?;
         let (view, table) = (self.relations.get(view)?, self.relations.get(projection.table)?);

@@ -149,7 +149,7 @@ impl<'a> Vet<'a> {
             catalog.check_denied(policy, relation, with_children)?;
         }
         if step.trust == Trust::Agent {
-            catalog.check_offered(relation)?;
+            catalog.check_offered(policy, relation)?;
             catalog.check_schema(policy, relation)?;
             catalog.check_shared_rows(relation, with_children)?;
         } else if step.trust == Trust::View {
@@ -168,6 +168,8 @@ impl<'a> Vet<'a> {
         };
         if trust != Trust::Waived {
             self.for_tenants(catalog.check_view_keeps_row_security(relation))?;
+        } else if step.trust != Trust::Waived {
+            catalog.check_reads_nothing_restricted(relation)?;
         }
         let definition = catalog.views.get(&relation.oid).ok_or_else(|| vanished(relation.oid))?;
         self.tree(step, trust, definition)
@@ -224,6 +226,8 @@ impl<'a> Vet<'a> {
     }
 
     fn note_foreign_code(&mut self) {
+        // It may read any table, and Postgres puts the body of a SQL function into the plan.
+        self.reach.meets_row_security |= !self.context.catalog.row_policies.is_empty();
         self.reach.runs_foreign_code = true;
         self.reach.resolves_late = true;
     }
@@ -267,9 +271,10 @@ fn within(outer: &str, refusal: Refusal, key: &str) -> Refusal {
     Refusal {
         code: if refusal.code == "25006" { refusal.code } else { "42501" },
         message: format!("pgleash: {outer} cannot be used: {cause}"),
-        hint: Some(format!(
-            "Write the query without it, or ask the operator to allow it with {key}."
-        )),
+        hint: Some(match refusal.rule {
+            "restricted" => "Write the query without it.".to_owned(),
+            _ => format!("Write the query without it, or ask the operator to allow it with {key}."),
+        }),
         // The definition may have changed too.
         missing: None,
         ..refusal

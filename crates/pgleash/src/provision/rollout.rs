@@ -30,7 +30,7 @@ pub(super) struct Args {
     /// Give roles that exist the passwords of this config
     #[arg(long)]
     reset_passwords: bool,
-    /// Take TEMPORARY and CREATE from PUBLIC, and grant them to the other roles that exist now
+    /// Take TEMPORARY, CREATE and a tenant's CONNECT from PUBLIC, and grant them to the other roles that exist now
     #[arg(long)]
     revoke_public: bool,
 }
@@ -59,8 +59,11 @@ pub(super) async fn run(common: &Common, args: Args, applies: bool) -> anyhow::R
         "no database of the config has an `inventory`; `pgleash provision inventory` writes one"
     );
     let database = subject::choose("database", common.database.as_ref(), listed.into_iter())?;
-    let choices =
-        Choices { reset_passwords: args.reset_passwords, revoke_public: args.revoke_public };
+    let choices = Choices {
+        reset_passwords: args.reset_passwords,
+        revoke_public: args.revoke_public,
+        is_partial: !args.tenants.is_empty(),
+    };
     let rollout = Rollout {
         config,
         database,

@@ -171,6 +171,19 @@ impl Catalog {
         self.closure(self.beneath(relation), |it| it.parents.clone())
     }
 
+    /// The other relations that a read of `relation` consults for its row-level security, and so on.
+    pub fn consulted<'a>(&'a self, relation: &'a Relation) -> Vec<&'a Relation> {
+        self.closure(vec![relation], |it| {
+            it.policies.iter().flat_map(|policy| policy.reads.clone()).collect()
+        })
+        .split_off(1)
+    }
+
+    /// `relation` and its ancestors.
+    pub fn above<'a>(&'a self, relation: &'a Relation) -> Vec<&'a Relation> {
+        self.closure(vec![relation], |it| it.parents.clone())
+    }
+
     fn closure<'a>(
         &'a self,
         mut found: Vec<&'a Relation>,

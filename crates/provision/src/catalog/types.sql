@@ -8,11 +8,14 @@ select json_build_array(b.oid::int8,
   case
     when t.typtype = 'e' then 'enum'
     when t.typname = 'citext' and e.nspname is not null then 'citext'
+    when exists (
+      select from pg_type it where it.oid in (t.oid, t.typelem)
+        and (it.typtype = 'c' or it.typname in ('json', 'jsonb', 'xml', 'tsvector', 'hstore'))
+    ) then 'document'
     when t.typnamespace <> 'pg_catalog'::regnamespace then 'other'
     when t.typname in ('text', 'varchar', 'bpchar', 'name') then 'text'
     when t.typname in ('int2', 'int4', 'int8') then 'integer'
     when t.typname in ('inet', 'cidr', 'macaddr', 'macaddr8') then 'network'
-    when t.typname in ('json', 'jsonb', 'xml', 'tsvector') then 'document'
     when t.typname in ('uuid', 'numeric', 'bytea', 'date', 'timestamp', 'timestamptz', 'bool') then t.typname::text
     else 'other'
   end,

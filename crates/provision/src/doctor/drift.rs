@@ -16,6 +16,7 @@ pub(super) async fn check(
     let finding = |severity, message, fix| Finding {
         severity,
         check: "drift",
+        is_by_plan: false,
         roles: Vec::new(),
         message,
         fix,

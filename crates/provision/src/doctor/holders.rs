@@ -9,6 +9,8 @@ use super::{Finding, Severity};
 use crate::quote::{identifier, plain, summary};
 use crate::{ProvisionError, catalog};
 
+const DELEGATIONS: &str = concat!(include_str!("readable.sql"), include_str!("delegations.sql"));
+
 #[derive(Deserialize)]
 pub(super) struct Reach {
     pub role: String,
@@ -28,10 +30,19 @@ pub(super) struct Object {
     pub quoted: String,
 }
 
+#[derive(Deserialize)]
+struct Delegation {
+    holder: Option<String>,
+    object: String,
+    /// `None` is the object's owner.
+    grantor: Option<String>,
+}
+
 pub(super) struct Holders {
     /// Of the examined roles.
     pub roles: Vec<String>,
     by_holder: BTreeMap<String, Vec<Reach>>,
+    delegations: Vec<Delegation>,
 }
 
 /// A right, as a finding tells of it.
@@ -53,7 +64,10 @@ impl Holders {
         {
             by_holder.entry(reach.holder.clone()).or_default().push(reach);
         }
+        let names = Vec::from_iter(by_holder.keys());
+        let delegations = catalog::ask(transaction, DELEGATIONS, &[&names]).await?;
         Ok(Self {
+            delegations,
             roles: roles.iter().filter(|it| by_holder.contains_key(*it)).cloned().collect(),
             by_holder,
         })
@@ -108,7 +122,42 @@ impl Holders {
         };
         let names = summary(&Vec::from_iter(roles.iter().map(|it| plain(it))));
         let Right { severity, check, effect } = right;
-        Finding { severity, check, message: format!("{names}{through} {effect}"), roles, fix }
+        Finding {
+            severity,
+            check,
+            message: format!("{names}{through} {effect}"),
+            roles,
+            fix,
+            is_by_plan: false,
+        }
+    }
+
+    /// Takes `privilege` on `objects` from a quoted holder. Only its grantor can revoke a grant.
+    pub fn revoke(&self, privilege: &str, objects: &[String], holder: &str) -> Vec<String> {
+        let mut by_grantor = BTreeMap::<_, Vec<_>>::new();
+        for it in self
+            .delegations
+            .iter()
+            .filter(|it| it.holder.as_deref().map_or("PUBLIC".into(), identifier) == holder)
+        {
+            if let Some(object) =
+                objects.iter().find(|name| name.replace('"', "") == it.object.replace('"', ""))
+            {
+                by_grantor.entry(it.grantor.as_deref()).or_default().push(object.clone());
+            }
+        }
+        let cascade = if by_grantor.is_empty() { "" } else { " CASCADE" };
+        let statement = |objects: &[String]| {
+            format!("REVOKE {privilege} {} FROM {holder}{cascade}", objects.join(", "))
+        };
+        let delegated = by_grantor.iter().filter_map(|(grantor, objects)| {
+            Some(format!(
+                "SET ROLE {}; {}; RESET ROLE",
+                identifier((*grantor)?),
+                statement(objects)
+            ))
+        });
+        delegated.chain([statement(objects)]).collect()
     }
 
     fn ways(&self, holder: &str) -> impl Iterator<Item = &Reach> {

@@ -20,6 +20,7 @@ use holders::Holders;
 
 const APPLICATION: &str = "pgleash doctor";
 pub(crate) const HIDDEN_DATA: &str = "withheld";
+pub(crate) const LOGIN: &str = "login";
 /// What is proposed for a role that no config describes.
 const USUAL_CONNECTION_LIMIT: u32 = 50;
 
@@ -39,6 +40,9 @@ pub struct Finding {
     pub message: String,
     /// SQL for an administrator. Empty if SQL cannot mend it.
     pub fix: Vec<String>,
+    /// A view of the inventory's own leads around row-level security.
+    #[serde(skip)]
+    pub(crate) is_by_plan: bool,
 }
 
 struct Examination<'a> {
@@ -93,6 +97,9 @@ pub(crate) async fn examine_rights(
     if let Some((inventory, catalog)) = target.inventory().zip(catalog) {
         examination.check_withheld(inventory, catalog).await?;
     }
+    if target.tenancy.is_some() {
+        examination.check_other_tenants(&target.database).await?;
+    }
     examination.check_signals(target.declared.watchdog.as_ref().map(|login| &*login.user)).await?;
     Ok(examination.end())
 }
@@ -111,7 +118,7 @@ impl<'a> Examination<'a> {
         {
             examination.report(
                 Severity::Serious,
-                "login",
+                LOGIN,
                 name,
                 format!("the role {} does not exist", plain(name)),
                 Vec::new(),
@@ -139,7 +146,14 @@ impl<'a> Examination<'a> {
         message: String,
         fix: Vec<String>,
     ) {
-        self.findings.push(Finding { severity, check, roles: vec![role.to_owned()], message, fix });
+        self.findings.push(Finding {
+            severity,
+            check,
+            roles: vec![role.to_owned()],
+            message,
+            fix,
+            is_by_plan: false,
+        });
     }
 
     /// Of the roles that have the rights of `holder`.

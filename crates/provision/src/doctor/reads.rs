@@ -24,12 +24,15 @@ struct Route {
     is_view: bool,
     table: Object,
     evades_row_security: bool,
+    /// The table has policies, and its row-level security is off.
+    is_unguarded: bool,
     /// The view on the way that `security_invoker` would mend.
     unbound_view: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fault {
+    IsUnguarded,
     EvadesRowSecurity,
     ReachesDenied,
     IsDenied,
@@ -66,6 +69,13 @@ impl Examination<'_> {
                 routes.iter().map(|it| it.entry.quoted.clone()).collect::<BTreeSet<_>>(),
             );
             let (severity, check, effect) = match fault {
+                Fault::IsUnguarded => (
+                    Serious,
+                    "row_security",
+                    format!(
+                        "may read {table}, whose policies do nothing while its row-level security is off"
+                    ),
+                ),
                 Fault::EvadesRowSecurity => (
                     Serious,
                     "row_security",
@@ -93,7 +103,7 @@ impl Examination<'_> {
             };
             let mut finding =
                 self.holders.finding(Right { severity, check, effect }, holder, |role| {
-                    vec![format!("REVOKE SELECT ON {} FROM {role}", entries.join(", "))]
+                    self.holders.revoke("SELECT ON", &entries, role)
                 });
             let mendable: Option<BTreeSet<_>> =
                 routes.iter().map(|it| it.unbound_view.as_ref()).collect();
@@ -103,13 +113,22 @@ impl Examination<'_> {
                     .map(|view| format!("ALTER VIEW {view} SET (security_invoker = true)"))
                     .collect();
             }
+            if fault == Fault::IsUnguarded {
+                finding.fix = vec![format!("ALTER TABLE {table} ENABLE ROW LEVEL SECURITY")];
+            }
+            let is_planned = |it: &&Route| {
+                inventory.is_some_and(|own| it.entry.schema.as_ref() == Some(&own.schema))
+            };
+            finding.is_by_plan = fault == Fault::EvadesRowSecurity
+                && !finding.roles.is_empty()
+                && routes.iter().any(is_planned);
             self.findings.push(finding);
         }
         Ok(())
     }
 
     /// A role that serves several policies needs what any of them may read.
-    fn faults(&self, route: &Route, inventory: Option<&Inventory>) -> [Option<Fault>; 2] {
+    fn faults(&self, route: &Route, inventory: Option<&Inventory>) -> [Option<Fault>; 3] {
         let Route { holder, entry, table, .. } = route;
         let behind = self.holders.behind(holder.as_deref());
         let mut roles = self.roles.iter().filter(|role| behind.contains(&*role.name));
@@ -119,17 +138,21 @@ impl Examination<'_> {
             .zip(table.schema.as_ref().zip(table.name.as_ref()))
             .and_then(|(it, (schema, name))| it.table(schema, name));
         let is_denied = listed.is_some_and(|it| it.sensitivity == Sensitivity::Restricted)
-            || roles.any(|role| {
-                !role.policies.is_empty()
-                    && role.policies.iter().all(|policy| table.is_among(&policy.deny_tables))
-            });
+            || !is_vouched
+                && roles.any(|role| {
+                    !role.policies.is_empty()
+                        && role.policies.iter().all(|policy| table.is_among(&policy.deny_tables))
+                });
         let denial = if route.is_view && entry.quoted != table.quoted {
             Fault::ReachesDenied
         } else {
             Fault::IsDenied
         };
-        [route.evades_row_security.then_some(Fault::EvadesRowSecurity), is_denied.then_some(denial)]
-            .map(|it| it.filter(|_| !is_vouched))
+        [
+            (route.evades_row_security && !is_vouched).then_some(Fault::EvadesRowSecurity),
+            route.is_unguarded.then_some(Fault::IsUnguarded),
+            is_denied.then_some(denial),
+        ]
     }
 
     pub(super) async fn check_withheld(
@@ -156,7 +179,7 @@ impl Examination<'_> {
             });
             if withheld.peek().is_none()
                 || relation.in_extension
-                || is_vouched
+                || is_vouched && !relation.is_table()
                 || relation.is_ours() && relation.kind == 'v'
             {
                 continue;
@@ -175,9 +198,11 @@ impl Examination<'_> {
                 summary(&shown)
             );
             let right = Right { severity: Serious, check: HIDDEN_DATA, effect };
-            self.findings.push(self.holders.finding(right, holder, |role| {
-                vec![format!("REVOKE SELECT ON {} FROM {role}", relations.join(", "))]
-            }));
+            self.findings.push(
+                self.holders.finding(right, holder, |role| {
+                    self.holders.revoke("SELECT ON", &relations, role)
+                }),
+            );
         }
         Ok(())
     }

@@ -8,9 +8,19 @@ use super::{Examination, Severity};
 use crate::quote::{identifier, plain, summary};
 use crate::{ProvisionError, catalog};
 
+const RIGHTS: &str = concat!(include_str!("readable.sql"), include_str!("rights.sql"));
+
 /// The query's kind, the check, its weight, what it means, and what to revoke.
 const KINDS: &[(&str, &str, Severity, &str, &str)] = &[
     ("write", "write", Serious, "may write to", "INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER ON"),
+    ("maintain", "write", Serious, "may lock, vacuum and refresh", "MAINTAIN ON"),
+    (
+        "future",
+        "write",
+        Serious,
+        "may write to each new table, by the default privileges",
+        "INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER ON TABLES",
+    ),
     ("owner", "write", Serious, "has an owner's rights on", ""),
     ("database_owner", "write", Serious, "has an owner's rights on the database", ""),
     ("create", "write", Serious, "may create objects in the schema", "CREATE ON SCHEMA"),
@@ -105,8 +115,7 @@ impl Examination<'_> {
 
     pub(super) async fn check_rights(&mut self) -> Result<(), ProvisionError> {
         let all: Vec<Held> =
-            catalog::ask(self.transaction, include_str!("rights.sql"), &[&self.holders.names()])
-                .await?;
+            catalog::ask(self.transaction, RIGHTS, &[&self.holders.names()]).await?;
         for Held { kind, holder, objects } in all {
             let Some(&(_, check, severity, effect, privilege)) =
                 KINDS.iter().find(|it| it.0 == kind)
@@ -127,7 +136,15 @@ impl Examination<'_> {
                     "database_owner" => {
                         vec![format!("ALTER DATABASE {} OWNER TO CURRENT_USER", names.concat())]
                     }
-                    _ => vec![format!("REVOKE {privilege} {} FROM {role}", names.join(", "))],
+                    "future" => names
+                        .iter()
+                        .map(|scope| {
+                            format!(
+                                "ALTER DEFAULT PRIVILEGES {scope} REVOKE {privilege} FROM {role}"
+                            )
+                        })
+                        .collect(),
+                    _ => self.holders.revoke(privilege, &names, role),
                 };
                 if !names.is_empty() {
                     let right =
@@ -135,6 +152,32 @@ impl Examination<'_> {
                     self.findings.push(self.holders.finding(right, holder, revoke));
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// In a tenant's database.
+    pub(super) async fn check_other_tenants(
+        &mut self,
+        database: &str,
+    ) -> Result<(), ProvisionError> {
+        let sql = "select has_database_privilege('public', current_database(), 'connect')";
+        if self.transaction.query_one(sql, &[]).await?.try_get(0)? {
+            let effect =
+                format!("may connect to {}, and so may every other tenant's role", plain(database));
+            let right = Right { severity: Warning, check: "tenants", effect };
+            self.findings.push(self.holders.finding(right, None, |public| {
+                let database = identifier(database);
+                let keep = |role: &String| {
+                    format!("GRANT CONNECT ON DATABASE {database} TO {}", identifier(role))
+                };
+                self.holders
+                    .roles
+                    .iter()
+                    .map(keep)
+                    .chain([format!("REVOKE CONNECT ON DATABASE {database} FROM {public}")])
+                    .collect()
+            }));
         }
         Ok(())
     }

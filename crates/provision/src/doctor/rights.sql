@@ -1,21 +1,28 @@
--- What PUBLIC and the roles in $1 may do besides reading, by kind of right. An owner's rights are
--- one kind, since it can grant itself the rest.
-with holders (oid) as (
-  select oid from pg_roles where rolname = any ($1::text[]) union all select 0
+-- Follows readable.sql: what PUBLIC and the roles in $1 may do besides reading, by kind of right.
+-- An owner's rights are one kind, since it can grant itself the rest.
+, reached (relation) as (
+  select relation from readable
+  union
+  select refobjid from reached join pg_rewrite w on ev_class = relation
+  join pg_depend on (classid, objid, refclassid) = ('pg_rewrite'::regclass, w.oid, 'pg_class'::regclass)
+), called_by_views as (
+  -- A view needs no right on the schema of a function that it calls.
+  select refobjid from reached join pg_rewrite w on ev_class = relation
+  join pg_depend on (classid, objid, refclassid) = ('pg_rewrite'::regclass, w.oid, 'pg_proc'::regclass)
 ), usable as (
-  select n.oid, nspname from pg_namespace n
+  select n.oid from pg_namespace n
   where exists (
     select from aclexplode(coalesce(nspacl, acldefault('n', nspowner)))
     where privilege_type = 'USAGE' and grantee in (table holders)
   ) or 'pg_read_all_data' = any ($1::text[])
-), relations as (
+), writable as (
   select c.oid, relkind, relowner, relacl, relname, nspname, format('%I.%I', nspname, relname) as object
   from pg_class c join pg_namespace n on n.oid = relnamespace
   where c.oid >= 16384 and relkind in ('r', 'p', 'v', 'm', 'f', 'S') and relpersistence <> 't' and nspname <> 'information_schema'
 ), on_relations as (
-  select r.*, a.* from relations r, aclexplode(relacl) a
+  select r.*, a.* from writable r, aclexplode(relacl) a
   union all
-  select r.*, a.* from relations r join pg_attribute on attrelid = r.oid and not attisdropped, aclexplode(attacl) a
+  select r.*, a.* from writable r join pg_attribute on attrelid = r.oid and not attisdropped, aclexplode(attacl) a
 ), database as (
   select datdba, quote_ident(datname) as object, coalesce(datacl, acldefault('d', datdba)) as acl
   from pg_database where datname = current_database()
@@ -27,20 +34,26 @@ with holders (oid) as (
       when p.oid < 16384 and proname in ('lo_creat', 'lo_create', 'lo_from_bytea') then 'large_object'
       when prosecdef and prorettype not in ('trigger'::regtype, 'event_trigger'::regtype) then 'definer'
     end as kind
-  from pg_proc p join usable on usable.oid = pronamespace
+  from pg_proc p join pg_namespace n on n.oid = pronamespace
+  where pronamespace in (table usable) or p.oid in (table called_by_views)
 ), rights (kind, holder, schema, name, object) as (
   select
     case
       when relkind = 'S' then case privilege_type when 'SELECT' then 'sequence_read' else 'sequence' end
-      when privilege_type not in ('SELECT', 'REFERENCES', 'MAINTAIN') then 'write'
+      when privilege_type = 'MAINTAIN' then 'maintain'
+      when privilege_type not in ('SELECT', 'REFERENCES') then 'write'
       when relkind = 'f' and privilege_type = 'SELECT' then 'foreign_table'
     end, grantee, nspname, relname, object
   from on_relations where grantee <> relowner
   union all
-  select 'owner', relowner, nspname, relname, object from relations where relkind <> 'S'
+  select 'owner', relowner, nspname, relname, object from writable where relkind <> 'S'
   union all
   select 'owner', nspowner, null, nspname, 'the schema ' || quote_ident(nspname) from pg_namespace
   where nspname !~ '^pg_' and nspowner <> 'pg_database_owner'::regrole
+  union all
+  select 'future', grantee, null, null, concat('FOR ROLE ', defaclrole::regrole, ' IN SCHEMA ' || nullif(defaclnamespace, 0)::regnamespace::text)
+  from pg_default_acl, aclexplode(defaclacl)
+  where defaclobjtype = 'r' and grantee <> defaclrole and privilege_type not in ('SELECT', 'REFERENCES', 'MAINTAIN')
   union all
   select 'database_owner', datdba, null, null, object from database
   union all

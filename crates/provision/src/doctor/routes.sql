@@ -1,7 +1,7 @@
--- Follows readable.sql: the readable relations that lead around row-level security, or to rows of
--- a table with one of the names in $2.
+-- Follows readable.sql: the readable relations that lead around row-level security, to a table whose
+-- policies are off, or to rows of a table with one of the names in $2.
 , below (top, relation) as (
-  select oid, oid from relations where relrowsecurity or relname = any ($2::text[])
+  select oid, oid from relations where relrowsecurity or relname = any ($2::text[]) or oid in (select polrelid from pg_policy)
   union
   select top, inhrelid from below join pg_inherits on inhparent = relation
 ), above (top, relation) as (
@@ -32,7 +32,7 @@ select distinct jsonb_build_object(
   'entry', jsonb_build_object('schema', e.nspname, 'name', e.relname, 'quoted', e.oid::regclass::text),
   'is_view', e.relkind in ('v', 'm'),
   'table', jsonb_build_object('schema', t.nspname, 'name', t.relname, 'quoted', t.oid::regclass::text),
-  'evades_row_security', evades,
+  'evades_row_security', evades, 'is_unguarded', is_unguarded,
   'unbound_view', case when not is_stored and r.relrowsecurity and current_setting('server_version_num')::int >= 150000
     then unbound_view::regclass::text end)::text
 from routes
@@ -41,6 +41,9 @@ join relations r on r.oid = relation
 join relations t on t.oid = top
 join relations e on e.oid = entry
 join (select distinct holder, relation as entry from readable) holdings using (entry),
-lateral (select t.relrowsecurity and (not r.relrowsecurity or t.oid = r.oid and (is_stored or unbound_view is not null))) it (evades)
-where evades or t.relname = any ($2::text[])
+lateral (
+  select t.relrowsecurity and (not r.relrowsecurity or t.oid = r.oid and (is_stored or unbound_view is not null)),
+    not t.relrowsecurity and t.oid = r.oid and t.oid in (select polrelid from pg_policy)
+) it (evades, is_unguarded)
+where evades or is_unguarded or t.relname = any ($2::text[])
 order by 1

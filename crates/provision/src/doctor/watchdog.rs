@@ -69,6 +69,7 @@ pub(super) async fn check_logins(target: &Target) -> Vec<Finding> {
                 plain(&login.user)
             );
             findings.push(Finding {
+                is_by_plan: false,
                 severity: Serious,
                 check: "watchdog",
                 roles: vec![login.user.clone()],

@@ -87,7 +87,7 @@ impl Clerk {
     fn enter_all<'a>(
         &mut self,
         tables: &mut dyn TableLike,
-        relations: impl Iterator<Item = &'a Relation>,
+        relations: impl Iterator<Item = &'a Relation> + Clone,
     ) {
         let keys: HashMap<Name, String> = tables
             .iter()
@@ -96,12 +96,17 @@ impl Clerk {
         let mut views: Vec<_> =
             keys.iter().map(|(name, key)| view_of(tables.get(key), name)).collect();
         views.sort_unstable();
+        let mut namesakes = HashMap::<_, usize>::new();
+        relations.clone().for_each(|it| *namesakes.entry(&it.name).or_default() += 1);
         for relation in relations {
             let name = Name { schema: Some(relation.schema.clone()), name: relation.name.clone() };
             let key = keys.get(&name).cloned().unwrap_or_else(|| name.to_string());
             let is_listed = keys.contains_key(&name);
             if !is_listed {
-                tables.insert(&key, Item::Table(self.new_table(relation, &mut views)));
+                // A bare name means the table in `public`, or none.
+                let yields =
+                    relation.schema != "public" && namesakes.get(&relation.name) > Some(&1);
+                tables.insert(&key, Item::Table(self.new_table(relation, yields, &mut views)));
             }
             if let Some(entry) = tables.get_mut(&key).and_then(Item::as_table_like_mut) {
                 self.refresh(entry, relation, is_listed);
@@ -109,8 +114,8 @@ impl Clerk {
         }
     }
 
-    /// `views` are the names that are taken, in order.
-    fn new_table(&mut self, relation: &Relation, views: &mut Vec<String>) -> Table {
+    /// `views` are the names that are taken, in order. One that `yields` leaves its own to another.
+    fn new_table(&mut self, relation: &Relation, yields: bool, views: &mut Vec<String>) -> Table {
         let (sensitivity, reason) = self.proposals.table(relation);
         let has_mask = relation.columns.iter().any(|it| {
             matches!(self.proposals.column(relation.oid, it.number).access, Access::Masked(_))
@@ -126,7 +131,7 @@ impl Clerk {
             (Some(reason), _) => remarked("hidden".into(), reason),
         });
         let mut view = relation.name.clone();
-        if views.binary_search(&view).is_ok() {
+        if yields || views.binary_search(&view).is_ok() {
             view = format!("{}_{view}", relation.schema);
             table["view"] = Name { schema: None, name: view.clone() }.to_string().into();
         }

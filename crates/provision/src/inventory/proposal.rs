@@ -71,6 +71,26 @@ impl Proposals {
                 has_changed |= self.tighten(table.oid, column, PRIVATE);
             }
         }
+        // A child shares its rows with its parents.
+        for parent in
+            table.parents.iter().filter_map(|oid| catalog.get(*oid)).filter(|_| table.is_listable())
+        {
+            for theirs in &parent.columns {
+                let Some(own) = table.columns.iter().find(|it| it.name == theirs.name) else {
+                    continue;
+                };
+                let places = [(table.oid, own.number), (parent.oid, theirs.number)];
+                let proposals = places.map(|(table, number)| self.column(table, number));
+                if let Some(stricter) = proposals
+                    .iter()
+                    .find(|it| **it != ORDINARY)
+                    .filter(|_| proposals.contains(&ORDINARY))
+                {
+                    self.0.extend(places.map(|place| (place, *stricter)));
+                    has_changed = true;
+                }
+            }
+        }
         for key in &table.foreign_keys {
             let Some(other) = catalog.get(key.table) else { continue };
             for (own, theirs) in key.columns.iter().zip(&key.references) {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::view::View;
 use super::{KEY_TABLE, Planner};
-use crate::catalog::RowPolicy;
+use crate::catalog::{Relation, RowPolicy};
 use crate::quote::{identifier, plain, qualified, summary};
 use crate::statement::{Note, Step};
 use crate::target::AgentRole;
@@ -150,14 +150,20 @@ impl Planner<'_> {
         let binds = |policy: &RowPolicy, role| {
             policy.roles.is_empty() || policy.roles.iter().any(|it| self.state.belongs(role, it))
         };
-        let differing = view
-            .table
-            .policies
-            .iter()
-            .filter(|it| !view.is_invoker && binds(it, &role.name) != binds(it, owner));
-        let widens = |policy: &&RowPolicy| policy.is_permissive == binds(policy, owner);
-        let Some(policy) = differing.max_by_key(widens) else { return true };
-        let (name, table, is_safe) = (plain(&role.name), view.table, !widens(&policy));
+        let tables = [view.table]
+            .into_iter()
+            .chain(view.consults.iter().copied())
+            .filter(|_| !view.is_invoker);
+        let policies =
+            tables.flat_map(|table| table.policies.iter().map(move |policy| (table, policy)));
+        let differing =
+            policies.filter(|(_, policy)| binds(policy, &role.name) != binds(policy, owner));
+        // Under a NOT EXISTS, fewer rows in a consulted table mean more in the view.
+        let widens = |(table, policy): &(&Relation, &RowPolicy)| {
+            table.oid != view.table.oid || policy.is_permissive == binds(policy, owner)
+        };
+        let Some((table, policy)) = differing.max_by_key(widens) else { return true };
+        let (name, is_safe) = (plain(&role.name), !widens(&(table, policy)));
         let effect = if is_safe {
             format!("{view} may show {name} too few rows")
         } else {
@@ -199,8 +205,11 @@ impl Planner<'_> {
 
     /// Every role has PUBLIC's rights, and Postgres cannot deny one of them to a single role.
     pub(super) fn plan_public(&mut self) {
-        let is_open =
-            |it: &&Grant| it.grantee.is_none() && matches!(&*it.privilege, "CREATE" | "TEMPORARY");
+        let is_open = |it: &&Grant| {
+            let admits_tenants = it.privilege == "CONNECT" && self.target.tenancy.is_some();
+            it.grantee.is_none()
+                && (admits_tenants || matches!(&*it.privilege, "CREATE" | "TEMPORARY"))
+        };
         let (mut statements, mut left) = (Vec::new(), Vec::new());
         for Grant { object, privilege, .. } in self.state.grants.iter().filter(is_open) {
             let schema = self.state.schema(&object.name).filter(|_| object.kind == "SCHEMA");

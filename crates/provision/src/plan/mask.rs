@@ -36,8 +36,8 @@ pub(super) fn expression(mask: Mask, column: &Column, hashing: &Hashing) -> Opti
                 text += " COLLATE \"default\"";
             }
             let start =
-                (first > 0).then(|| format!("left({text}, {first}) || ")).unwrap_or_default();
-            let end = (last > 0).then(|| format!(" || right({text}, {last})")).unwrap_or_default();
+                if first > 0 { format!("left({text}, {first}) || ") } else { String::new() };
+            let end = if last > 0 { format!(" || right({text}, {last})") } else { String::new() };
             let least = 2 * (u32::from(first) + u32::from(last));
             format!(
                 "CASE WHEN length({text}) >= {least} THEN {start}'***'{end} WHEN {name} IS NOT NULL THEN '***' END"

@@ -33,7 +33,9 @@ const KEY_TABLE: &str = "hash_key";
 pub struct Choices {
     /// Give roles that exist the passwords of the config.
     pub reset_passwords: bool,
-    /// Take TEMPORARY and CREATE from PUBLIC, and grant them to the other roles.
+    /// The run leaves out some tenants.
+    pub is_partial: bool,
+    /// Take TEMPORARY, CREATE and a tenant's CONNECT from PUBLIC, and grant them to the other roles.
     pub revoke_public: bool,
 }
 

@@ -12,7 +12,7 @@ use crate::statement::{Note, Statement, Step, backstops};
 use crate::target::AgentRole;
 use crate::{ProvisionError, init};
 
-const RENAME: &str = "name a new role in the config, which `apply` will make";
+const RENAME: &str = "name a new role in the config, which `apply` will make. A role serves one inventory's `schema`";
 
 impl<'a> Planner<'a> {
     /// Settles which roles this plan governs.
@@ -52,6 +52,17 @@ impl<'a> Planner<'a> {
                 self.notes.iter().map(|note| format!("\n  {}", note.message)).collect();
             return Err(ProvisionError::Target(format!("no agent would read the views{reasons}")));
         }
+        let policies = self.readers.iter().flat_map(|role| &role.policies);
+        for policy in
+            policies.filter(|it| it.schemas.as_ref().is_some_and(|all| !all.contains(schema)))
+        {
+            let message = format!(
+                "The policy {} reads no view, since its `schemas` lacks {}",
+                plain(&policy.name),
+                plain(schema)
+            );
+            self.notes.push(Note { message, fix: None });
+        }
         if !self.is_ours(&self.names.owner, "owner") {
             return Err(ProvisionError::Foreign(
                 format!("role {}", plain(&self.names.owner)),
@@ -63,6 +74,7 @@ impl<'a> Planner<'a> {
         let is_former = |role: &&super::state::Role| {
             role.comment.as_ref().is_some_and(|it| marks.contains(it))
                 && !self.target.roles.iter().any(|it| it.name == role.name)
+                && !self.target.neighbours.contains(&role.name)
         };
         let former = self.state.roles.iter().filter(is_former).map(|role| &role.name);
         self.managed = self
@@ -152,6 +164,12 @@ impl<'a> Planner<'a> {
     ) -> Result<Option<Statement>, ProvisionError> {
         let is_due = self.choices.reset_passwords || self.state.role(name).is_none();
         let password: Option<SecretString> = match self.target.missing_secret(login) {
+            Some(file)
+                if self.has_tenant_roles()
+                    && (self.choices.is_partial || !self.choices.reset_passwords) =>
+            {
+                return Err(ProvisionError::KeyLost(file.to_owned()));
+            }
             Some(file) if !is_due => {
                 return Err(ProvisionError::PasswordLost(plain(name), file.to_owned()));
             }
@@ -163,6 +181,16 @@ impl<'a> Planner<'a> {
             None => None,
         };
         Ok(password.map(|password| Statement::password(&identifier(name), &password)))
+    }
+
+    /// Their passwords come from the same file.
+    fn has_tenant_roles(&self) -> bool {
+        let mark = Some(self.names.mark("reader"));
+        let mut readers = self.state.roles.iter().filter(|role| role.comment == mark);
+        self.target
+            .tenancy
+            .as_ref()
+            .is_some_and(|it| readers.any(|role| it.user.tenant_in(&role.name).is_some()))
     }
 
     fn limits(&self, role: &AgentRole, search_path: &str) -> Vec<String> {

@@ -41,7 +41,7 @@ impl Planner<'_> {
             if old.is_some_and(|it| !it.is_ours() || it.kind != 'v') {
                 return Err(ProvisionError::Foreign(
                     format!("relation {view}"),
-                    "give the inventory's view another name with `view`",
+                    "give the inventory's view another name with `view`, or drop it if it is pgleash's with an edited comment",
                 ));
             }
             if old.is_some_and(|old| self.is_current(view, old)) {

@@ -63,9 +63,9 @@ impl<'a> Designer<'a> {
     pub fn views(&mut self) -> Vec<View<'a>> {
         let (inventory, catalog) = (self.inventory, self.catalog);
         let gone = missing(inventory, catalog).into_iter();
-        self.faults.extend(
-            gone.map(|name| format!("{name} does not exist; remove its entry, or make it hidden")),
-        );
+        self.faults.extend(gone.map(|name| {
+            format!("{name} does not exist; correct its entry, remove it, or make it hidden")
+        }));
         let shown = inventory.tables.iter().filter_map(|((schema, name), listed)| {
             Some((listed.view.as_deref()?, catalog.find(schema, name)?, listed))
         });
@@ -77,9 +77,7 @@ impl<'a> Designer<'a> {
         self.check_kin(table, listed, &kin);
         let columns: Vec<_> =
             table.columns.iter().filter_map(|column| self.column(table, listed, column)).collect();
-        let consults =
-            table.policies.iter().flat_map(|it| &it.reads).filter_map(|oid| self.catalog.get(*oid));
-        let consults: Vec<_> = consults.collect();
+        let consults = self.catalog.consulted(table);
         let key: Option<Vec<_>> = (table.primary_key.iter())
             .map(|number| {
                 columns.iter().find(|it| {
@@ -90,6 +88,7 @@ impl<'a> Designer<'a> {
             .collect();
         let sentences = [
             listed.comment.clone().or_else(|| table.comment.clone()),
+            (name != table.name).then(|| format!("Shows {table}.")),
             key.filter(|key| !key.is_empty()).map(|key| format!("Key: {}.", key.join(", "))),
             Some(format!("Sensitivity: {}.", listed.sensitivity.name())),
         ];
@@ -197,18 +196,30 @@ impl<'a> Designer<'a> {
                 .push(format!("{table} would show rows of {other}, which is restricted"));
         }
         let beneath = self.catalog.beneath(table);
-        let is_stricter = |child: &&&Relation| {
-            self.listed(child).is_some_and(|theirs| {
-                listed.columns.keys().any(|name| {
-                    ![Access::Hidden, theirs.access(name)].contains(&listed.access(name))
-                        && theirs.access(name) != Access::Open
-                })
-            })
-        };
-        if let Some(child) = beneath.iter().skip(1).filter(|_| table.is_table()).find(is_stricter) {
-            self.faults.push(format!(
-                "{table} would show more of its child {child} than that one's entry does"
-            ));
+        let children = beneath.iter().skip(1).filter(|_| table.is_table());
+        if let Some(child) = children
+            .clone()
+            .find(|it| self.listed(it).map_or(it.is_listable(), |it| it.view.is_none()))
+        {
+            return self.faults.push(format!("{table} has the rows of its child {child}, which is hidden or not listed; show both, or hide both"));
+        }
+        let parents = self.catalog.above(table).split_off(1);
+        let parents =
+            parents.iter().filter(|it| self.listed(it).is_some_and(|it| it.view.is_some()));
+        let stricter = children.chain(parents).find_map(|other| {
+            let theirs = self.listed(other)?;
+            let shows_more = |name: &str| {
+                theirs.access(name) != Access::Open
+                    && ![Access::Hidden, theirs.access(name)].contains(&listed.access(name))
+            };
+            other
+                .columns
+                .iter()
+                .find(|it| shows_more(&it.name))
+                .map(|column| (other, plain(&column.name)))
+        });
+        if let Some((other, column)) = stricter {
+            self.faults.push(format!("{table} shares rows with {other}, and would show more of their {column}; give both the same entry"));
         }
         let guarded = beneath.iter().flat_map(|it| &it.sources).find_map(|(oid, number)| {
             let source = self.catalog.get(*oid).filter(|it| it.is_table())?;
