@@ -172,8 +172,8 @@ async fn examine_one(
     let dsn = match admin {
         // A tenant's role may not exist yet.
         Some(admin) if tenant.is_some() || has_no_login => target.as_admin(admin)?,
-        _ => Some(target.dsn()?)
-            .filter(|_| !has_no_login)
+        _ => (!has_no_login)
+            .then_some(target.dsn()?)
             .context("it has no login of its own; give one with --admin")?,
     };
     Ok(examine(&dsn, &target).await?)
