@@ -308,3 +308,17 @@ async fn revocations_outlast_a_store_that_is_set_back_or_lost() {
     shop.proxy.restart().await;
     assert_eq!(Wire::login(&shop.proxy.other_agent(), &[]).await.err().unwrap().code, "28000");
 }
+
+#[tokio::test]
+async fn a_backup_does_not_bring_back_a_credential_that_has_been_replaced() {
+    let mut shop = shop(|config| config).await;
+    let old = Credential::from_cli(&shop.proxy, &["add", "rotated"]);
+    let store = rusqlite::Connection::open(shop.proxy.folder().join("state/state.db")).unwrap();
+    store.execute_batch("create temp table backup as select * from credentials").unwrap();
+    shop.proxy.cli(&["agent", "revoke", "rotated"]).ok();
+    let new = Credential::from_cli(&shop.proxy, &["add", "rotated"]);
+    shop.proxy.restart().await;
+    assert_eq!(new.works(&shop.proxy).await, [true; 2]);
+    store.execute_batch("begin; replace into credentials select * from backup; update revision set latest = (select max(revision) from backup); commit").unwrap();
+    assert_eq!(old.works(&shop.proxy).await, [false; 2]);
+}

@@ -209,9 +209,12 @@ async fn the_gate_holds_to_the_inventory_whatever_the_grants_say() {
 #[tokio::test]
 async fn a_tighter_inventory_holds_from_the_reload_and_no_policy_lifts_a_restriction() {
     let mut site = Site::shop().await;
-    site.configure(|config| config.policy("allow_views = ['public.report']"));
+    site.configure(|config| config.policy("allow_views = ['public.report', 'agent_api.orders']"));
     site.apply();
-    site.db.execute("create view public.report as select count(*) from app.events_1; grant select on public.report to public").await;
+    site.db.execute(&format!("create view public.report as select count(*) from app.events_1; grant select on public.report to {}", site.reader().user)).await;
+    assert_eq!(site.pending(), [""; 0]);
+    // As after a restore.
+    site.db.execute("do $$ begin execute format('comment on view agent_api.products is %L', obj_description('agent_api.products'::regclass)); end $$").await;
     site.proxy.restart().await;
     let mut wire = site.proxy.wire().await;
     assert_eq!(wire.run("table public.report").await.value(), "1");
@@ -228,6 +231,9 @@ async fn a_tighter_inventory_holds_from_the_reload_and_no_policy_lifts_a_restric
         assert!(wire.run(sql).await.error().unwrap().message.contains(reason), "{sql}");
     }
     assert_eq!(wire.run("select count(*) from orders").await.value(), "50");
+    site.set_table("app.orders", "access", "hidden");
+    assert!(site.proxy.reload(&site.config).await);
+    assert_eq!(wire.run("table orders").await.code(), Some("42501"));
     site.apply();
     pgleash_harness::eventually("the new view is known", async || {
         wire.run("table products").await.rows() == [["1", "[redacted]"]]
@@ -237,7 +243,7 @@ async fn a_tighter_inventory_holds_from_the_reload_and_no_policy_lifts_a_restric
 
 #[tokio::test]
 async fn a_parent_and_its_child_agree_on_what_they_show_of_their_rows() {
-    let site = Site::with("create table people (name text, town text); create table drivers (car text) inherits (people)").await;
+    let mut site = Site::with("create table people (name text, town text); create table drivers (car text) inherits (people)").await;
     site.provision(&["inventory"]).ok();
     assert_eq!(
         read(&site).table("public", "drivers").unwrap().access("name"),
@@ -250,6 +256,10 @@ async fn a_parent_and_its_child_agree_on_what_they_show_of_their_rows() {
     for (at, line) in agreed.match_indices(&hidden.replace("hidden", "open")) {
         site.write_inventory(&format!("{}{hidden}{}", &agreed[..at], &agreed[at + line.len()..]));
         assert_fails(&site.provision(&["plan"]), "would show more of their town");
+        site.proxy.restart().await;
+        for sql in ["table people", "table drivers"] {
+            assert_eq!(site.proxy.wire().await.run(sql).await.code(), Some("42501"), "{sql}");
+        }
     }
 }
 

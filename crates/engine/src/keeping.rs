@@ -89,7 +89,7 @@ impl Engine {
                     store.changes_since(0)?
                 }
             };
-engine.directory.lock().take_up(changes);
+            engine.directory.lock().take_up(changes);
             Ok(())
         })
         .await

@@ -21,8 +21,8 @@ pub(crate) struct Listing {
 enum Excess {
     /// The view is older than the inventory.
     Column,
-    /// A table that is hidden inherits from it.
-    Child(Oid),
+    /// It shares rows with a table of which the inventory shows less.
+    Kin(Oid),
 }
 
 impl Listing {
@@ -55,17 +55,17 @@ impl Catalog {
                         .map(|it| it.oid),
                 );
                 let Some(view) = view else { continue };
-                let child = table
-                    .and_then(|table| self.hidden_child(inventory, table))
-                    .map(|it| Excess::Child(it.oid));
+                let kin = table
+                    .and_then(|table| self.stricter_kin(inventory, table, listed))
+                    .map(|it| Excess::Kin(it.oid));
                 listing.enter(
                     view,
-                    child.or(self.shows_too_much(view, listed).then_some(Excess::Column)),
+                    kin.or(self.shows_too_much(view, listed).then_some(Excess::Column)),
                 );
                 if let Some(whole) = table
                     .filter(|it| it.columns().all(|(name, _)| listed.access(name) == Access::Open))
                 {
-                    listing.enter(whole, child);
+                    listing.enter(whole, kin);
                 }
             }
             listing
@@ -82,10 +82,11 @@ impl Catalog {
     }
 
     /// A child with no column of its own is a part of its parent, unless it has an entry.
-    fn hidden_child<'a>(
+    fn stricter_kin<'a>(
         &'a self,
         inventory: &Inventory,
         table: &'a Relation,
+        listed: &ListedTable,
     ) -> Option<&'a Relation> {
         let has_own_column = |child: &Relation| {
             let parents = || child.parents.iter().filter_map(|oid| self.relations.get(*oid));
@@ -93,12 +94,21 @@ impl Catalog {
                 !parents().any(|it| it.columns().any(|(theirs, _)| theirs == name))
             })
         };
-        self.family(vec![table], |it| &it.children).into_iter().skip(1).find(
-            |child| match inventory.table(self.schema_of(*child), &child.name) {
-                Some(listed) => listed.view.is_none(),
-                None => table.kind != 'p' && !child.in_extension && has_own_column(child),
-            },
-        )
+        let entry = |other: &Relation| inventory.table(self.schema_of(other), &other.name);
+        let is_stricter = |other: &Relation, theirs| {
+            other.columns().any(|(name, _)| listed.shows_more_of(name, theirs))
+        };
+        let mut children = self.family(vec![table], |it| &it.children).into_iter().skip(1);
+        let mut parents = self.family(vec![table], |it| &it.parents).into_iter().skip(1);
+        let child = children.find(|child| match entry(child) {
+            Some(theirs) => theirs.view.is_none() || is_stricter(child, theirs),
+            None => table.kind != 'p' && !child.in_extension && has_own_column(child),
+        });
+        child.or_else(|| {
+            parents.find(|parent| {
+                entry(parent).is_some_and(|it| it.view.is_some() && is_stricter(parent, it))
+            })
+        })
     }
 
     pub(crate) fn has_restricted(&self) -> bool {
@@ -153,21 +163,22 @@ impl Catalog {
                     format!("{name} shows more than the inventory now allows"),
                     "Ask the operator to run `pgleash provision apply`.",
                 ),
-                Excess::Child(oid) => {
-                    let child = self
+                Excess::Kin(oid) => {
+                    let other = self
                         .relations
                         .get(oid)
                         .map(|it| self.name_of(it).to_string())
                         .unwrap_or_default();
                     (
-                        format!("{name} has rows of {child}, which the inventory does not show"),
-                        "Ask the operator to list that table.",
+                        format!("{name} has rows of {other}, of which the inventory shows less"),
+                        "Ask the operator to give both tables the same entry.",
                     )
                 }
             };
             return Err(Refusal::forbidden("inventory", message).hint(hint));
         }
-        if relation.is_view() && self.is_among(relation, &policy.allow_views) {
+        let is_operators = relation.is_view() && self.schema_of(relation) != inventory.schema;
+        if is_operators && self.is_among(relation, &policy.allow_views) {
             return Ok(());
         }
         let view = inventory

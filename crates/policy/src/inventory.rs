@@ -88,6 +88,12 @@ impl Default for Inventory {
 }
 
 impl ListedTable {
+    /// For tables that share rows.
+    pub fn shows_more_of(&self, column: &str, other: &Self) -> bool {
+        let theirs = other.access(column);
+        theirs != Access::Open && ![Access::Hidden, theirs].contains(&self.access(column))
+    }
+
     pub fn access(&self, column: &str) -> Access {
         let listed = self.columns.get(column).filter(|_| self.view.is_some());
         listed.map_or(Access::Hidden, |column| column.access)

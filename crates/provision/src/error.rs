@@ -49,8 +49,8 @@ pub enum ProvisionError {
     Foreign(String, &'static str),
     #[error("the role {0} exists, and {file} does not; put its password there, or replace that with --reset-passwords", file = .1.display())]
     PasswordLost(String, PathBuf),
-    #[error("tenants have roles, and {} does not exist; put it back, or replace all their passwords with --reset-passwords and no --tenant", .0.display())]
-    KeyLost(PathBuf),
+    #[error("the role {0} fits `tenants.user`, and {file} does not exist; put it back if it is lost, or set all tenants' passwords with --reset-passwords and no --tenant", file = .1.display())]
+    KeyLost(String, PathBuf),
     #[error("nothing was changed, since {0}; hide that view, mend it, or list it in allow_views")]
     Bypass(String),
     #[error("{0}")]

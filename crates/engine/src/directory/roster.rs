@@ -26,6 +26,7 @@ pub(crate) struct Roster {
 
 pub(crate) struct Revocations {
     agents: Vec<String>,
+    /// Revoked or not.
     credentials: Vec<Arc<StoredCredential>>,
 }
 
@@ -35,12 +36,15 @@ impl Revocations {
         for name in &self.agents {
             amendment.revoke_agent(name, now)?;
         }
-        for revoked in &self.credentials {
-            if amendment
-                .credential(&revoked.user)?
-                .is_some_and(|it| it.token_sha256 == revoked.token_sha256)
-            {
-                amendment.put_credential(revoked)?;
+        for known in &self.credentials {
+            let Some(stored) = amendment.credential(&known.user)? else { continue };
+            let is_over = match stored.token_sha256 == known.token_sha256 {
+                true => known.revoked_at.is_some(),
+                // A name gets a new credential only once the old one has been revoked.
+                false => stored.created_at < known.created_at,
+            };
+            if is_over {
+                amendment.put_credential(&StoredCredential { revoked_at: Some(now), ..stored })?;
             }
         }
         amendment.commit()
@@ -58,7 +62,12 @@ impl Roster {
         self.is_void = true;
         Revocations {
             agents: self.revoked.iter().cloned().collect(),
-            credentials: self.revoked_credentials.values().cloned().collect(),
+            credentials: self
+                .revoked_credentials
+                .values()
+                .chain(self.by_user.values())
+                .cloned()
+                .collect(),
         }
     }
 

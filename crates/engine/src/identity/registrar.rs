@@ -174,7 +174,8 @@ impl Desk<'_> {
             return Err(ActError::Conflict(format!("the name {name} is taken")));
         }
         let policy = self.policy(policy.as_deref())?;
-        if !self.config.has_common_role(policy) {
+        let uses_logins = policy.databases.iter().any(|name| self.config.tenancy(name).is_none());
+        if uses_logins && !self.config.has_common_role(policy) {
             // It would get the DSN's role, which may see more than theirs, or nothing.
             return Err(invalid(format!(
                 "each agent of the policy {} has a role of its own; give the policy a `login` for added ones",

@@ -15,8 +15,9 @@ pub struct Origin<'a> {
 impl Projection {
     pub(super) fn lend_indexes(&self, relations: &mut Objects<Relation>) {
         // A key is unique within one table, not across its children.
-        let Some(table) =
-            relations.get(self.table).filter(|it| it.kind == 'r' && it.children.is_empty())
+        let Some(table) = relations
+            .get(self.table)
+            .filter(|it| self.is_intact && it.kind == 'r' && it.children.is_empty())
         else {
             return;
         };
@@ -41,7 +42,7 @@ impl Catalog {
     }
 
     pub fn origin_of(&self, view: u32) -> Option<Origin<'_>> {
-        let projection = self.projections.get(&view)?;
+        let projection = self.projections.get(&view).filter(|it| it.is_intact)?;
         let (view, table) = (self.relations.get(view)?, self.relations.get(projection.table)?);
         let name = |relation: &Relation, number: i16| {
             relation.column_names.get(number as usize - 1).cloned()

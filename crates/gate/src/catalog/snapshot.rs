@@ -74,6 +74,8 @@ pub(crate) struct Projection {
     pub table: Oid,
     /// The number in the view and in the table of each column that it shows as it is.
     pub columns: Box<[(i16, i16)]>,
+    /// Else the rest is only a sign of what the view shows.
+    pub is_intact: bool,
 }
 
 #[derive(Deserialize)]

@@ -114,6 +114,7 @@ impl Planner<'_> {
         for role in self.readers.clone() {
             let (name, database) =
                 (Some(role.name.as_str()), Object::whole("DATABASE", &self.target.database));
+            wanted.extend(self.own_view_grants(role));
             let connect = database.grant("CONNECT", name);
             let has = |grant: &Grant| self.state.grants.contains(grant);
             if self.state.can_grant_connect
@@ -142,6 +143,24 @@ impl Planner<'_> {
             }
         }
         wanted
+    }
+
+    /// What the operator has granted for a view in `allow_views`.
+    fn own_view_grants(&self, role: &AgentRole) -> Vec<Grant> {
+        let allowed = role.policies.iter().flat_map(|policy| policy.allow_views.iter());
+        let views = allowed.flat_map(|name| {
+            let is_named =
+                |it: &&Relation| matches!(it.kind, 'v' | 'm') && name.matches(&it.schema, &it.name);
+            self.catalog.relations.iter().filter(is_named).filter(|it| !it.is_ours())
+        });
+        let needed = views.flat_map(|view| {
+            let (schema, name) = (Object::whole("SCHEMA", &view.schema), Some(&*role.name));
+            [
+                Object::table(&view.schema, &view.name).grant("SELECT", name),
+                schema.grant("USAGE", name),
+            ]
+        });
+        needed.filter(|grant| self.state.grants.contains(grant)).collect()
     }
 
     /// A view that reads as its owner meets the policies for that role, not those for the agent's.

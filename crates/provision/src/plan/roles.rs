@@ -165,10 +165,10 @@ impl<'a> Planner<'a> {
         let is_due = self.choices.reset_passwords || self.state.role(name).is_none();
         let password: Option<SecretString> = match self.target.missing_secret(login) {
             Some(file)
-                if self.has_tenant_roles()
+                if let Some(role) = self.tenant_role()
                     && (self.choices.is_partial || !self.choices.reset_passwords) =>
             {
-                return Err(ProvisionError::KeyLost(file.to_owned()));
+                return Err(ProvisionError::KeyLost(plain(role), file.to_owned()));
             }
             Some(file) if !is_due => {
                 return Err(ProvisionError::PasswordLost(plain(name), file.to_owned()));
@@ -183,14 +183,13 @@ impl<'a> Planner<'a> {
         Ok(password.map(|password| Statement::password(&identifier(name), &password)))
     }
 
-    /// Their passwords come from the same file.
-    fn has_tenant_roles(&self) -> bool {
-        let mark = Some(self.names.mark("reader"));
-        let mut readers = self.state.roles.iter().filter(|role| role.comment == mark);
-        self.target
-            .tenancy
-            .as_ref()
-            .is_some_and(|it| readers.any(|role| it.user.tenant_in(&role.name).is_some()))
+    /// Any that exists. Their passwords all come from one file.
+    fn tenant_role(&self) -> Option<&str> {
+        let (tenancy, mark) = (self.target.tenancy.as_ref()?, Some(self.names.mark("reader")));
+        let readers = self.state.roles.iter().filter(|role| role.comment == mark);
+        readers
+            .map(|role| &*role.name)
+            .find(|name| tenancy.user.tenant_in(name).is_some_and(|it| tenancy.check(it).is_ok()))
     }
 
     fn limits(&self, role: &AgentRole, search_path: &str) -> Vec<String> {

@@ -208,14 +208,10 @@ impl<'a> Designer<'a> {
             parents.iter().filter(|it| self.listed(it).is_some_and(|it| it.view.is_some()));
         let stricter = children.chain(parents).find_map(|other| {
             let theirs = self.listed(other)?;
-            let shows_more = |name: &str| {
-                theirs.access(name) != Access::Open
-                    && ![Access::Hidden, theirs.access(name)].contains(&listed.access(name))
-            };
             other
                 .columns
                 .iter()
-                .find(|it| shows_more(&it.name))
+                .find(|it| listed.shows_more_of(&it.name, theirs))
                 .map(|column| (other, plain(&column.name)))
         });
         if let Some((other, column)) = stricter {

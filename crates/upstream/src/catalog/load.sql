@@ -92,12 +92,15 @@ document as (select
         group by v.oid, t.oid
     ) as unbound_views,
   array(
-    -- The views of `pgleash provision`, unless they have been redefined since it wrote their comment.
-    select json_build_object('view', w.ev_class::int8, 'table', field[2]::int8, 'columns', json_agg(array[field[1], field[3]]::int[]))
-    from pg_rewrite w
-    join pg_description d on (d.objoid, d.classoid, d.objsubid) = (w.ev_class, 'pg_class'::regclass, 0),
+    -- The views of `pgleash provision`. One is intact unless it has been redefined since that wrote its comment.
+    select json_build_object('view', w.ev_class::int8, 'table', field[2]::int8, 'columns', json_agg(array[field[1], field[3]]::int[]),
+      'is_intact', coalesce(bool_and(w.xmin = d.xmin and d.description ~ '\npgleash provision: [0-9a-f]+$'), false))
+    from pg_description s
+    join pg_class v on v.relnamespace = s.objoid
+    join pg_rewrite w on w.ev_class = v.oid
+    left join pg_description d on (d.objoid, d.classoid, d.objsubid) = (w.ev_class, 'pg_class'::regclass, 0),
       regexp_matches(ev_action::text, ':resno (\d+) :resname (?:\\.|\S)+ :ressortgroupref 0 :resorigtbl (\d+) :resorigcol ([1-9]\d*)', 'g') field
-    where ev_type = '1' and w.xmin = d.xmin and description ~ '\npgleash provision: [0-9a-f]+$'
+    where s.classoid = 'pg_namespace'::regclass and s.description ~ '^pgleash provision:' and ev_type = '1'
       and coalesce(obj_description(field[2]::oid, 'pg_class'), '') !~ '^pgleash provision:'
     group by w.ev_class, field[2]
   ) as projections,
