@@ -147,12 +147,8 @@ impl Directory {
 
     /// Whether a pause covers this site: its own, that of the entry that it is a tenant of, or everyone's.
     pub(crate) fn is_held(&self, site: &str) -> bool {
-        let entry = self.config.tenant_site(site).map(|(entry, _)| entry);
-        self.is_paused
-            || entry
-                .into_iter()
-                .chain([site])
-                .any(|name| self.sites.get(name).is_some_and(|it| it.is_paused))
+        let is_paused = |name| self.sites.get(name).is_some_and(|it| it.is_paused);
+        self.is_paused || is_paused(site) || is_paused(self.config.entry_of(site))
     }
 
     fn check_not_paused(&self) -> Result<(), Failure> {
@@ -178,7 +174,6 @@ impl Directory {
     }
 
     fn covers(&self, database: Option<&str>, site: &str) -> bool {
-        let entry = self.config.tenant_site(site).map(|(entry, _)| entry);
-        database.is_none() || database == Some(site) || database == entry
+        database.is_none_or(|name| name == site || name == self.config.entry_of(site))
     }
 }

@@ -70,13 +70,14 @@ impl Standpoints {
         (name, mut declared): (&str, pgleash_policy::Database),
         login: Option<Login>,
     ) -> Result<View, UpstreamError> {
-        let database = if std::mem::take(&mut declared.logs_in_as_client) {
+        let logs_in_as_client = std::mem::take(&mut declared.logs_in_as_client);
+        if logs_in_as_client {
             // There is no other login to read the catalog with.
             let dsn = Dsn::resolve(&declared.primary, login.as_ref())?;
             declared.primary = Secret::Literal(dsn.spell());
-            open_aside(name, &declared, login.iter()).await?
-        } else if declared.tenant.is_some() {
-            // It has one role, and hundreds of them must not all keep their connections.
+        }
+        // A tenant's has one role, and hundreds of them must not all keep their connections.
+        let database = if logs_in_as_client || declared.tenant.is_some() {
             open_aside(name, &declared, login.iter()).await?
         } else if let Some(shared) = self.databases.get(name) {
             shared.clone()?

@@ -23,7 +23,7 @@ pub(crate) async fn list(
     request: Parts,
 ) -> Result<Response, Failed> {
     hall.log_in_operator(&request, DOOR).await?;
-    let agents = hall.engine.with_registrar(|mut registrar, _| Ok(registrar.list()?)).await?;
+    let agents = hall.engine.with_registrar(|registrar, _| Ok(registrar.list()?)).await?;
     Ok(reply::json(json!({ "agents": agents }).to_string()))
 }
 

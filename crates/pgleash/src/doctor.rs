@@ -151,10 +151,7 @@ async fn tenants(
         _ if !args.tenants.is_empty() => args.tenants.clone(),
         Some(admin) => pgleash_provision::tenants(admin, tenancy).await?,
         None => {
-            let agents = config
-                .agents
-                .values()
-                .filter(|it| config.policies.get(&it.policy).is_some_and(|it| it.admits(database)));
+            let agents = config.agents.values().filter(|it| config.reaches(it, database));
             Vec::from_iter(agents.filter_map(|agent| agent.tenant.clone()).collect::<BTreeSet<_>>())
         }
     };

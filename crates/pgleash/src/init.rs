@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, alias = "admin", value_name = "ADMIN_DSN")]
     upstream: Option<String>,
     /// The config to write; its secrets go in a folder beside it
-    #[arg(long, value_name = "FILE", default_value = "pgleash.toml")]
+    #[arg(long, value_name = "FILE", default_value = crate::serve::DEFAULT_CONFIG)]
     config: PathBuf,
     /// A schema that agents may read; repeat it for more [default: all]
     #[arg(long = "schema", value_name = "NAME")]

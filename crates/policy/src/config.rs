@@ -193,13 +193,16 @@ impl Config {
         self.agents.get(user).or(self.fallback_agent.as_ref())
     }
 
+    pub fn reaches(&self, agent: &Agent, database: &str) -> bool {
+        self.policies.get(&agent.policy).is_some_and(|policy| policy.admits(database))
+    }
+
     /// The roles besides the DSN's that agents use in a site. A tenant's database has one role.
     pub fn own_logins(&self, site: &str) -> Vec<Login> {
         if self.tenant_site(site).is_some() || self.tenancy(site).is_some() {
             return Vec::new();
         }
-        let reaches = |policy| self.policies.get(policy).is_some_and(|it| it.admits(site));
-        let agents = self.agents.values().filter(|it| it.login.is_some() && reaches(&it.policy));
+        let agents = self.agents.values().filter(|it| it.login.is_some() && self.reaches(it, site));
         let policies = self.policies.values().filter(|policy| policy.admits(site));
         agents.flat_map(|it| &it.login).chain(policies.flat_map(|it| &it.login)).cloned().collect()
     }

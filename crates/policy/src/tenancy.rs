@@ -138,6 +138,11 @@ impl Config {
         name.rsplit_once('/').filter(|(database, _)| self.tenancy(database).is_some())
     }
 
+    /// The config's entry that a site is served by.
+    pub fn entry_of<'a>(&self, site: &'a str) -> &'a str {
+        self.tenant_site(site).map_or(site, |(entry, _)| entry)
+    }
+
     pub fn tenancy(&self, database: &str) -> Option<&Tenancy> {
         self.databases.get(database)?.tenancy.as_ref()
     }

@@ -71,8 +71,8 @@ pub(crate) async fn read_rows(call: &mut Call<'_>) -> Result<String, ToolError> 
     // A column may have been added since the table was last looked at.
     let has_columns =
         |table: &Table| !request.check(table, max_rows).is_err_and(|it| it.code == "42703");
-    let who = &call.reader;
-    let table = match call.toolbox.tables.find(who, &request.from, has_columns).await {
+
+    let table = match call.toolbox.tables.find(&call.reader, &request.from, has_columns).await {
         // An agent that can send SQL could read the name in the system catalogs.
         Err(error) if &*error.code == "42501" && !call.policy.sql => {
             return Err(call.no_such_table(&request.from, error.rule).await);

@@ -18,7 +18,7 @@ pub(crate) struct Unmatched {
 
 pub fn unmatched_names(config: &Config, database: &str, catalog: &Catalog) -> Vec<String> {
     let mut warnings = Vec::new();
-    let entry = config.tenant_site(database).map_or(database, |(entry, _)| entry);
+    let entry = config.entry_of(database);
     for policy in config.policies.values().filter(|policy| policy.admits(entry)) {
         for (key, entry) in pgleash_gate::unmatched_names(policy, catalog) {
             let policy = &policy.name;

@@ -34,8 +34,10 @@ async fn guessed_names_push_out_no_database_that_is_in_use() {
 #[tokio::test]
 async fn unlisted_users_are_bounded_and_leave_room_for_listed_ones() {
     let mut directory = with_fallbacks();
-    let mut enters =
-        |agent: &str| directory.member(&Principal::declared(&directory.config, agent)).is_ok();
-    assert!((0..10_000).all(|number| enters(&format!("user {number}"))));
-    assert_eq!([enters("one more"), enters("bot"), enters("user 0")], [false, true, true]);
+    let mut refusal = |agent: &str| {
+        let who = Principal::declared(&directory.config, agent);
+        directory.member(&who).err().map(|failure| failure.code().to_owned())
+    };
+    assert!((0..10_000).all(|number| refusal(&format!("user {number}")).is_none()));
+    assert_eq!(["one more", "bot", "user 0"].map(refusal), [Some("53300".into()), None, None]);
 }

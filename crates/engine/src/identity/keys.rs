@@ -27,7 +27,7 @@ pub(super) struct KeyRing {
     pub issuer: Arc<Issuer>,
     known: parking_lot::Mutex<Option<(Instant, Arc<[Key]>)>>,
     /// When the last attempt ended. It is held during one.
-    attempt: Arc<tokio::sync::Mutex<Option<Instant>>>,
+    attempt: tokio::sync::Mutex<Option<Instant>>,
 }
 
 struct Key {

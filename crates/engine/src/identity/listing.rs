@@ -43,7 +43,7 @@ pub(super) fn time(time: Timestamp) -> String {
 }
 
 impl Registrar<'_> {
-    pub fn list(&mut self) -> Result<Vec<AgentListing>, StoreError> {
+    pub fn list(&self) -> Result<Vec<AgentListing>, StoreError> {
         let (Changes { agents, credentials, .. }, now) =
             (self.store.changes_since(0)?, Timestamp::now());
         let mut all = BTreeMap::<String, AgentListing>::new();

@@ -22,7 +22,7 @@ pub struct Args {
     #[command(subcommand)]
     command: Command,
     /// The config whose state_dir holds the log; only replay reads its secrets
-    #[arg(long, global = true, value_name = "FILE", default_value = "pgleash.toml")]
+    #[arg(long, global = true, value_name = "FILE", default_value = crate::serve::DEFAULT_CONFIG)]
     config: PathBuf,
     /// The folder that holds the log, in place of the config's
     #[arg(long, global = true, value_name = "DIR")]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use pgleash_policy::{Agent, Config};
+use pgleash_policy::Config;
 use pgleash_upstream::Database;
 use serde_json::json;
 
@@ -31,10 +31,11 @@ pub(super) async fn validate(config: &Config, file: &Path) -> anyhow::Result<Rep
         config.databases.iter().filter(|(_, database)| !database.logs_in_as_client)
     {
         // Tenants' databases are alike, so one stands for all.
-        let reaches =
-            |agent: &&Agent| config.policies.get(&agent.policy).is_some_and(|it| it.admits(name));
-        let tenant =
-            config.agents.values().filter(reaches).find_map(|agent| agent.tenant.as_deref());
+        let tenant = config
+            .agents
+            .values()
+            .filter(|it| config.reaches(it, name))
+            .find_map(|agent| agent.tenant.as_deref());
         if declared.tenancy.is_some() && tenant.is_none() {
             warnings.push(format!("databases.{name}: no agent of the config has a tenant to check it with; run `pgleash doctor`"));
             continue;

@@ -25,7 +25,7 @@ pub struct Args {
     /// The statement to judge; with `-`, or with only --agent or --database, it is read from stdin
     statement: Option<String>,
     /// The config
-    #[arg(long, value_name = "FILE", default_value = "pgleash.toml")]
+    #[arg(long, value_name = "FILE", default_value = crate::serve::DEFAULT_CONFIG)]
     config: PathBuf,
     #[command(flatten)]
     subject: Subject,

@@ -114,7 +114,7 @@ impl Rollout<'_> {
         tenants.sort_unstable();
         tenants.dedup();
         let work = async |tenant: &String| {
-            (format!("{}/{tenant}", self.database), self.one(Some(tenant)).await)
+            (self.config.site_name(self.database, Some(tenant)), self.one(Some(tenant)).await)
         };
         let mut pending = stream::iter(&tenants).map(work).buffer_unordered(jobs.into());
         let mut reports = Vec::new();
