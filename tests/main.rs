@@ -14,6 +14,7 @@ mod mcp;
 mod metrics;
 mod provision;
 mod proxy;
+mod review;
 mod tools;
 mod upstream;
 

@@ -11,6 +11,7 @@ install_clients() {
         fail "the driver tests need Node.js 26 or later, with npm: install it, then run this again"
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     has javac || missing+=(default-jdk-headless)
+    has chromium || missing+=(chromium)
     [[ -f $jdbc_jar ]] || missing+=(libpostgresql-jdbc-java)
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 
@@ -52,6 +53,7 @@ lint_clients() {
     "$clients/python/bin/ruff" check --no-cache tests/drivers/python
     "$clients/python/bin/ruff" format --no-cache --check tests/drivers/python
     (cd tests/drivers/node && "$clients/node/node_modules/.bin/biome" ci --error-on-warnings)
+    "$clients/node/node_modules/.bin/biome" ci --error-on-warnings --config-path tests/drivers/node crates/http/src/console/assets
     # Its findings are warnings, which leave the exit code alone.
     checkstyle -c /google_checks.xml tests/drivers/java | awk '/^\[/ { print; found = 1 } END { exit found }'
     cargo fmt --check "${rust[@]}"

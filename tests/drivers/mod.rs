@@ -6,6 +6,6 @@
 
 mod libpq;
 mod mcp;
-mod programs;
+pub mod programs;
 mod psql;
 mod scene;

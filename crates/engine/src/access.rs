@@ -29,6 +29,8 @@ pub(crate) struct Access {
     /// The database's, with what the agent has in its place.
     pub pooling: Arc<Pooling>,
     pub destination: Option<Box<Destination>>,
+    /// Its one statement is from the config, so the plan gate lets it pass.
+    pub runs_vetted_query: bool,
 }
 
 /// Where a reload has sent a session that is not there yet.
@@ -46,7 +48,16 @@ impl Access {
         engine.open_account(&terms.agent).await;
         let profile = profile(&registration, &terms.pooling, &terms.role).await?;
         let Terms { agent, database, role, pooling } = terms;
-        Ok(Self { registration, agent, database, role, profile, pooling, destination: None })
+        Ok(Self {
+            registration,
+            agent,
+            database,
+            role,
+            profile,
+            pooling,
+            destination: None,
+            runs_vetted_query: false,
+        })
     }
 
     /// Takes up the config in force, but for new pools, which wait for [`Self::arrive`]. After an

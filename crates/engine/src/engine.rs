@@ -14,6 +14,7 @@ use pgleash_upstream::UpstreamError;
 use crate::directory::Directory;
 use crate::identity::Issuers;
 use crate::keeping::Keeping;
+use crate::review::Library;
 use crate::{Operator, Visitor};
 
 const VERDICT_CACHE_BYTES: u64 = 32 * 1024 * 1024;
@@ -29,6 +30,7 @@ pub struct Engine {
     pub(crate) operator: OnceLock<Arc<dyn Operator>>,
     pub(crate) issuers: Issuers,
     pub(crate) keeping: Keeping,
+    pub(crate) library: Library,
     reloading: tokio::sync::Mutex<()>,
 }
 
@@ -52,10 +54,12 @@ impl Engine {
             operator: OnceLock::new(),
             issuers: Issuers::new(),
             keeping: Keeping::open(&config.state_dir)?,
+            library: Library::default(),
             reloading: tokio::sync::Mutex::new(()),
         });
         // Nobody is let in before the revocations are known.
         engine.catch_up().await.map_err(StartError::Roster)?;
+        engine.catch_up_on_reviews().await.map_err(StartError::Roster)?;
         engine.reload(config).await?;
         Keeping::spawn(&engine);
         tokio::spawn(tend(Arc::downgrade(&engine)));

@@ -24,6 +24,7 @@ struct Details {
     rule: Option<&'static str>,
     outcome: Outcome,
     retry_after: Option<Duration>,
+    review: Option<String>,
     /// All of its fields, where it has more than those above.
     report: Option<Report>,
     is_from_server: bool,
@@ -40,6 +41,7 @@ impl Failure {
             rule: None,
             outcome: Outcome::Error,
             retry_after: None,
+            review: None,
             report: None,
             is_from_server: false,
         }))
@@ -221,6 +223,16 @@ impl Failure {
     pub(crate) fn until(mut self, wait: Duration) -> Self {
         self.0.retry_after = Some(wait);
         self
+    }
+
+    pub(crate) fn under_review(mut self, id: String) -> Self {
+        self.0.review = Some(id);
+        self
+    }
+
+    /// The id of its query in the review queue.
+    pub fn review(&self) -> Option<&str> {
+        self.0.review.as_deref()
     }
 
     /// How long a rate will go on refusing.

@@ -1,5 +1,5 @@
-//! Keeps the directory and the state store in step: revocations and new credentials come in,
-//! and spending goes out.
+//! Keeps the directory and the state store in step: revocations, new credentials and reviews
+//! come in, and spending goes out.
 
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -22,6 +22,8 @@ const PERIOD: Duration = Duration::from_millis(200);
 pub(crate) struct Keeping {
     roster: Arc<Mutex<Errand>>,
     spending: Arc<Mutex<Errand>>,
+    reviews: Arc<Mutex<Errand>>,
+    sightings: Arc<Mutex<Errand>>,
     /// Of the store, at the last settlement.
     settled_version: AtomicI64,
 }
@@ -42,7 +44,13 @@ impl Keeping {
                 fault: None,
             })))
         };
-        Ok(Self { roster: errand()?, spending: errand()?, settled_version: AtomicI64::default() })
+        Ok(Self {
+            roster: errand()?,
+            spending: errand()?,
+            reviews: errand()?,
+            sightings: errand()?,
+            settled_version: AtomicI64::default(),
+        })
     }
 
     pub fn spawn(engine: &Arc<Engine>) {
@@ -54,6 +62,7 @@ impl Keeping {
 async fn follow_roster(engine: Weak<Engine>) {
     while let Some(engine) = next_round(&engine).await {
         engine.catch_up().await.ok();
+        engine.catch_up_on_reviews().await.ok();
         engine.directory.lock().expel_expired(Timestamp::now());
     }
 }
@@ -62,6 +71,9 @@ async fn settle_budgets(engine: Weak<Engine>) {
     while let Some(engine) = next_round(&engine).await {
         if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
             engine.settle_budgets().await;
+        }
+        if engine.library.has_sightings() {
+            engine.store_sightings().await;
         }
     }
 }
@@ -93,6 +105,18 @@ impl Engine {
             Ok(())
         })
         .await
+    }
+
+    /// The same for reviews.
+    pub async fn catch_up_on_reviews(self: &Arc<Self>) -> Result<(), String> {
+        self.run(&self.keeping.reviews, |engine, store| engine.library.follow(store)).await
+    }
+
+    pub async fn store_sightings(self: &Arc<Self>) {
+        let store = |engine: &Self, store: &mut Store| {
+            store.follow_replacement().and_then(|_| engine.library.store_sightings(store))
+        };
+        self.run(&self.keeping.sightings, store).await.ok();
     }
 
     /// Reads what the agent has spent, unless that is known.

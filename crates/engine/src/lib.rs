@@ -27,6 +27,8 @@ mod operator;
 mod principal;
 mod registration;
 mod replay;
+pub mod review;
+mod running;
 mod session;
 mod spacing;
 mod standpoint;
@@ -36,7 +38,9 @@ mod visitor;
 
 pub use call::{Caller, Column, Extent, Inspection, Parameter, Reader, Rows, policy_for_tools};
 pub use console::{Console, PGBOUNCER_VERSION, VERSION};
-pub use directory::{AgentFigures, Census, ClientFigures, DatabaseFigures, unmatched_names};
+pub use directory::{
+    AgentFigures, Census, ClientFigures, DatabaseFigures, USAGE_MINUTES, Usage, unmatched_names,
+};
 pub use encoding::Encoding;
 pub use engine::{Engine, StartError};
 pub use failure::Failure;
@@ -48,6 +52,7 @@ pub use interrupt::Canceller;
 pub use operator::{Operator, Shutdown};
 pub use pgleash_upstream::{BackendFigures, BackendState};
 pub use replay::{Effect, Finding, Findings, Replay};
+pub use running::Running;
 pub use session::Session;
 pub use standpoint::{Barred, Standpoint, Standpoints};
 pub use statistics::Statistics;

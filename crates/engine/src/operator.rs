@@ -9,7 +9,7 @@ use pgleash_ledger::{Event, Outcome, Record};
 use crate::directory::Directory;
 use crate::interrupt::Request;
 use crate::status::Activity;
-use crate::{BackendState, Engine, Failure};
+use crate::{Actor, BackendState, Engine, Failure};
 
 /// Long enough for the watchdog to cancel, and then to terminate, what closed sessions leave running.
 pub(crate) const LAST_CALL: Duration = Duration::from_secs(2);
@@ -58,6 +58,13 @@ impl Engine {
 
     fn operator(&self) -> Result<&Arc<dyn Operator>, Failure> {
         self.operator.get().ok_or_else(|| Failure::console("the proxy is still starting"))
+    }
+
+    /// For what has no record of its own, such as a login to the console or an export.
+    pub fn record_operator(&self, actor: Actor, event: Event, what: &str) {
+        if self.audit.record(&Record { event, sql: what, ..actor.record() }).is_err() {
+            tracing::error!(act = what, by = actor.name, "an operator's act has no audit record");
+        }
     }
 
     pub fn record_signal(&self, signal: &str, outcome: Result<(), &str>) {

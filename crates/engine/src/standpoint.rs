@@ -11,10 +11,19 @@ use pgleash_upstream::{Database, Profile, UpstreamError};
 use crate::agent::Agent;
 use crate::directory::{no_such_database, upstream_login};
 use crate::principal::Principal;
-use crate::{Failure, Visitor};
+use crate::{Failure, Reader, Visitor};
 
 /// Clients can make up search paths without end.
 const MAX_SEARCH_PATHS: usize = 1024;
+
+/// For a gate that judges each statement about once.
+pub(crate) const SMALL_CACHE_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Target {
+    Production,
+    Clone,
+}
 
 /// Holds a snapshot of the live catalog, and no connection.
 pub struct Standpoint {
@@ -46,21 +55,18 @@ type View = (Arc<Catalog>, Arc<Profile>);
 impl Standpoints {
     /// At the Postgres door, or as a caller of tools if the visitor names one.
     pub async fn take(&mut self, config: &Config, visitor: &Visitor) -> Result<Standpoint, Barred> {
-        let who = Principal::of(config, visitor)?;
-        let agent = Agent::new(0, &who, who.declaration(config)?);
-        let name = &who.reach(config, visitor)?;
-        let declared = config.site(name).ok_or_else(|| no_such_database(name))?;
-        let login = upstream_login(&agent, &declared, visitor);
+        let Place { agent, site, declared, login } = Place::of(config, visitor)?;
+        let name = &site;
         let key = (name.to_owned(), login.as_ref().map(|login| login.user.clone()));
         let view = match self.views.get(&key) {
             Some(known) => known.clone(),
             None => {
-                let view = self.view(config, (name, declared.into_owned()), login).await;
+                let view = self.view(config, (name, declared), login).await;
                 self.views.entry(key).or_insert(view).clone()
             }
         };
         let (catalog, profile) = view?;
-        let agent = if visitor.tool.is_some() { Agent::clone(agent.for_tools()) } else { agent };
+
         Ok(Standpoint { agent, catalog, profile, search_paths: HashMap::default() })
     }
 
@@ -70,12 +76,7 @@ impl Standpoints {
         (name, mut declared): (&str, pgleash_policy::Database),
         login: Option<Login>,
     ) -> Result<View, UpstreamError> {
-        let logs_in_as_client = std::mem::take(&mut declared.logs_in_as_client);
-        if logs_in_as_client {
-            // There is no other login to read the catalog with.
-            let dsn = Dsn::resolve(&declared.primary, login.as_ref())?;
-            declared.primary = Secret::Literal(dsn.spell());
-        }
+        let logs_in_as_client = borrow_login(&mut declared, login.as_ref())?;
         // A tenant's has one role, and hundreds of them must not all keep their connections.
         let database = if logs_in_as_client || declared.tenant.is_some() {
             open_aside(name, &declared, login.iter()).await?
@@ -90,6 +91,59 @@ impl Standpoints {
         database.hang_up();
         Ok((database.current_catalog().await?, profile))
     }
+}
+
+/// Where a config sends a visitor, and as whom.
+struct Place {
+    agent: Agent,
+    site: String,
+    declared: pgleash_policy::Database,
+    login: Option<Login>,
+}
+
+impl Place {
+    fn of(config: &Config, visitor: &Visitor) -> Result<Self, Failure> {
+        let who = Principal::of(config, visitor)?;
+        let agent = Agent::new(0, &who, who.declaration(config)?);
+        let site = who.reach(config, visitor)?;
+        let declared = config.site(&site).ok_or_else(|| no_such_database(&site))?.into_owned();
+        let login = upstream_login(&agent, &declared, visitor);
+        let agent = if visitor.tool.is_some() { Agent::clone(agent.for_tools()) } else { agent };
+        Ok(Self { agent, site, declared, login })
+    }
+}
+
+impl Reader {
+    /// On connections of its own, which close with it.
+    pub(crate) async fn aside(
+        config: &Config,
+        visitor: &Visitor,
+        target: Target,
+    ) -> Result<Self, Barred> {
+        let Place { agent, site, mut declared, login } = Place::of(config, visitor)?;
+        if target == Target::Clone {
+            let message = format!("databases.{} has no `clone` to rehearse on", visitor.database);
+            declared.primary =
+                declared.clone.take().ok_or_else(|| Failure::refusal("55000", "clone", message))?;
+            (declared.replicas, declared.watchdog) = (Vec::new(), None);
+        }
+        borrow_login(&mut declared, login.as_ref())?;
+        let database = open_aside(&site, &declared, login.iter()).await?;
+        let (role, gate) = (database.role(login.as_ref()), Arc::new(Gate::new(SMALL_CACHE_BYTES)));
+        Ok(Self { profile: role.profile().await?, gate, agent: Arc::new(agent), database, role })
+    }
+}
+
+/// Where clients log in as themselves, there is no other login to read the catalog with.
+fn borrow_login(
+    declared: &mut pgleash_policy::Database,
+    login: Option<&Login>,
+) -> Result<bool, UpstreamError> {
+    let logs_in_as_client = std::mem::take(&mut declared.logs_in_as_client);
+    if logs_in_as_client {
+        declared.primary = Secret::Literal(Dsn::resolve(&declared.primary, login)?.spell());
+    }
+    Ok(logs_in_as_client)
 }
 
 /// On connections that no engine has. The fault of one of `logins` is left for its role to find.

@@ -35,6 +35,7 @@ pub enum Count {
 }
 
 const COUNTS: usize = Count::Bytes as usize + 1;
+const SHOWN_SQL_BYTES: usize = 8 * 1024;
 /// For a moment or a backend.
 const NONE: u64 = u64::MAX;
 
@@ -61,6 +62,16 @@ pub(crate) struct Status {
     prepared: AtomicU64,
     counts: [AtomicU64; COUNTS],
     application_name: Mutex<String>,
+    running: Mutex<Option<Box<Started>>>,
+}
+
+/// A statement that has a `started` record and no closing one.
+#[derive(Clone)]
+pub(crate) struct Started {
+    pub id: u64,
+    pub sql: String,
+    pub server: Option<String>,
+    pub since: Instant,
 }
 
 impl Status {
@@ -75,6 +86,7 @@ impl Status {
             prepared: AtomicU64::new(0),
             counts: Default::default(),
             application_name: Mutex::default(),
+            running: Mutex::default(),
         }
     }
 
@@ -122,7 +134,20 @@ impl Status {
     }
 
     pub fn note(&self, record: &Record) {
-        if record.event != Event::Statement || record.outcome == Outcome::Started {
+        if record.event != Event::Statement {
+            return;
+        }
+        if let Some(id) = record.id {
+            let started = || Started {
+                id,
+                sql: record.sql[..record.sql.floor_char_boundary(SHOWN_SQL_BYTES)].to_owned(),
+                server: record.server.map(str::to_owned),
+                since: Instant::now() - record.elapsed,
+            };
+            *self.running.lock() =
+                (record.outcome == Outcome::Started).then(|| Box::new(started()));
+        }
+        if record.outcome == Outcome::Started {
             return;
         }
         self.add(Count::Statements, u64::from(!record.sql.is_empty()));
@@ -130,6 +155,10 @@ impl Status {
         self.add(Count::Timeouts, u64::from(record.outcome == Outcome::Timeout));
         self.add(Count::Rows, record.rows);
         self.add(Count::Bytes, record.bytes);
+    }
+
+    pub fn running(&self) -> Option<Box<Started>> {
+        self.running.lock().clone()
     }
 
     pub fn counts(&self) -> Counts {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use pgleash_ledger::Record;
-use pgleash_policy::{Issuer, Secret};
+use pgleash_ledger::store::FILE;
+use pgleash_policy::{Config, Issuer, Policy, Secret};
+
+use crate::{ActError, Registrar};
 
 #[derive(Clone, Debug, Default)]
 pub struct Visitor {
@@ -54,6 +57,51 @@ impl Visitor {
             tool: Some(String::new()),
             ..Self::default()
         }
+    }
+
+    /// An agent of the config or the state store, as an operator asks about it, and its policy.
+    /// It has no database yet. This blocks.
+    pub fn of_agent(
+        config: &Config,
+        agent: &str,
+        tenant: Option<&str>,
+    ) -> Result<(Self, Arc<Policy>), ActError> {
+        let has_store = !config.agents.contains_key(agent) && config.state_dir.join(FILE).exists();
+        let stored = if has_store { Registrar::open(config)?.list()? } else { Vec::new() };
+        let (own_tenant, stored_policy) = match stored
+            .into_iter()
+            .find(|it| it.name == agent && it.policy.is_some())
+        {
+            Some(it) => (it.tenant, it.policy),
+            None => (
+                config.agent(agent).ok_or_else(|| ActError::Unknown(agent.into()))?.tenant.clone(),
+                None,
+            ),
+        };
+        let policy = stored_policy.as_ref().or(config.agent(agent).map(|it| &it.policy));
+        let policy = policy.and_then(|name| config.policies.get(name));
+        let policy = policy
+            .ok_or_else(|| ActError::Invalid("the config lacks this agent's policy".into()))?;
+        match (&own_tenant, tenant) {
+            (Some(own), Some(given)) if own != given => {
+                return Err(ActError::Invalid(format!(
+                    "the agent {agent} belongs to the tenant {own:?}"
+                )));
+            }
+            (_, Some(given)) => {
+                config.check_tenant(policy, Some(given)).map_err(ActError::Invalid)?
+            }
+            _ => {}
+        }
+        let pass = Pass {
+            policy: stored_policy,
+            tenant: own_tenant.or(tenant.map(str::to_owned)),
+            ..Pass::default()
+        };
+        Ok((
+            Self { agent: agent.into(), pass: Some(pass.into()), ..Self::default() },
+            policy.clone(),
+        ))
     }
 
     /// The fields that all of its records share.

@@ -14,6 +14,7 @@ use crate::limit::{Limit, Placing};
 use crate::lookup::Template;
 use crate::parser::position;
 use crate::tokens::Tokens;
+use crate::vet::Reached;
 
 /// What was decided about one statement. It counts in tokens, so it holds for a whole shape.
 #[derive(Debug, PartialEq)]
@@ -39,6 +40,9 @@ pub(crate) struct Ruling {
     /// A constant or the agent's fixed settings had a say.
     pub depends_on_values: bool,
     pub template: Option<Template>,
+    pub relations: Box<[Reached]>,
+    /// The tokens of what it runs, if that has a plan.
+    pub planned: Option<Range<usize>>,
 }
 
 impl Ruling {
@@ -64,6 +68,8 @@ impl Ruling {
             is_binary: false,
             depends_on_values: false,
             template: None,
+            relations: Box::default(),
+            planned: None,
         }
     }
 }
@@ -129,15 +135,65 @@ impl Approved {
             return self.text().into();
         }
         let mut sql = String::with_capacity(self.span.len() + 64);
-        self.splice(|piece, _| sql.push_str(piece));
+        self.splice(self.span.clone(), |piece, _| sql.push_str(piece));
         sql.into()
+    }
+
+    /// The EXPLAIN of what it runs, as that will be sent. `None` if it runs no query.
+    pub fn explain(&self, options: &str) -> Option<String> {
+        let part = Tokens::scan(&self.message).ok()?.around(self.ruling.planned.as_ref()?);
+        let mut sql = format!("EXPLAIN (FORMAT JSON, VERBOSE, SETTINGS{options}) ");
+        self.splice(part, |piece, _| sql.push_str(piece));
+        Some(sql)
+    }
+
+    /// The agent's own text of the query in it, without any COPY, DECLARE or EXPLAIN ANALYZE
+    /// around that. `None` for an EXECUTE too.
+    pub fn query(&self) -> Option<&str> {
+        let (tokens, mut query) = (Tokens::scan(&self.message).ok()?, self.ruling.planned.clone()?);
+        if tokens.is(query.start, Token::Declare) {
+            query.start = tokens.find_outermost(query.clone(), Token::For)? + 1;
+        }
+        (!tokens.is(query.start, Token::Execute))
+            .then(|| self.message[tokens.around(&query)].trim())
+    }
+
+    /// For the plan gate: an EXECUTE also reads what the PREPARE that it names does.
+    pub fn executing(&self, body: &Self) -> Cow<'_, Self> {
+        if !matches!(self.kind(), Kind::Execute { .. }) {
+            return Cow::Borrowed(self);
+        }
+        let ruling = Ruling {
+            relations: [self.relations(), body.relations()].concat().into(),
+            meets_row_security: self.meets_row_security() || body.meets_row_security(),
+            ..Ruling::new(Kind::Empty, 0..0, body.row_cap())
+        };
+        Cow::Owned(Self { ruling: Arc::new(ruling), limit: None, ..body.clone() })
+    }
+
+    /// For a DECLARE: how many rows may be fetched, which its plan does not show.
+    pub fn rows_of_cursor(&self) -> Option<u64> {
+        matches!(self.kind(), Kind::Declare { .. }).then(|| self.row_cap())
+    }
+
+    pub fn runs_query(&self) -> bool {
+        self.ruling.planned.is_some()
+    }
+
+    /// Empty for a lookup, whose cost does not depend on the size of its tables.
+    pub(crate) fn relations_to_weigh(&self) -> &[Reached] {
+        if self.ruling.template.is_some() { &[] } else { self.relations() }
+    }
+
+    pub(crate) fn relations(&self) -> &[Reached] {
+        &self.ruling.relations
     }
 
     /// From a position that the server gave in [`Self::sql`] to one in the agent's whole message.
     pub fn source_position(&self, server_position: u32) -> Option<u32> {
         let mut ahead = server_position.checked_sub(1).map(|count| count as usize);
         let mut found = None;
-        self.splice(|piece, origin| {
+        self.splice(self.span.clone(), |piece, origin| {
             let Some(count) = ahead else { return };
             ahead = count.checked_sub(piece.chars().count());
             found = origin.map(|origin| position(&self.message, origin) + count as u32);
@@ -146,8 +202,8 @@ impl Approved {
     }
 
     /// Hands out the pieces of [`Self::sql`], the agent's own with their offsets in its message.
-    fn splice(&self, mut visit: impl FnMut(&str, Option<usize>)) {
-        let mut done = self.span.start;
+    fn splice(&self, part: Range<usize>, mut visit: impl FnMut(&str, Option<usize>)) {
+        let mut done = part.start;
         let mut replace = |span: Range<usize>, text: &str| {
             visit(&self.message[done..span.start], Some(done));
             visit(text, None);
@@ -172,7 +228,7 @@ impl Approved {
             replace(end..end, clause);
             replace(end..end, count.format_into(&mut NumBuffer::new()));
         }
-        visit(&self.message[done..self.span.end], Some(done));
+        visit(&self.message[done..part.end], Some(done));
     }
 
     /// `max_rows`, or `max_catalog_rows` if it reads catalogs only.

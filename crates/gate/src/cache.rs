@@ -71,7 +71,8 @@ impl Weighter<Box<[u8]>, Arc<Entry>> for Bytes {
     fn weight(&self, key: &Box<[u8]>, entry: &Arc<Entry>) -> u64 {
         let rulings = entry.outcome.as_deref().unwrap_or_default();
         let templates = rulings.iter().filter_map(|ruling| ruling.template.as_ref());
-        let fixed = (rulings.len().max(1) + 1) * size_of::<Ruling>();
+        let relations: usize = rulings.iter().map(|ruling| size_of_val(&*ruling.relations)).sum();
+        let fixed = relations + (rulings.len().max(1) + 1) * size_of::<Ruling>();
         (key.len() + fixed + templates.map(|template| template.bytes()).sum::<usize>()) as u64
     }
 }

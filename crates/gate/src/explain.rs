@@ -1,5 +1,5 @@
-//! EXPLAIN under row-level security. The planner's estimates describe all rows, other tenants' too,
-//! and ANALYZE counts those that a policy removes.
+//! An agent's EXPLAIN: what it runs, and what it may tell under row-level security. The planner's
+//! estimates describe all rows, other tenants' too, and ANALYZE counts those that a policy removes.
 
 use std::ops::Range;
 
@@ -10,10 +10,12 @@ use crate::nodes;
 use crate::refusal::{Refusal, Result};
 use crate::tokens::Tokens;
 
-/// What it would take to withhold the estimates.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Explain {
     analyzes: bool,
+    /// The first token of the statement that it explains.
+    inner: usize,
+    /// What it would take to withhold the estimates.
     costs_off: (Range<usize>, &'static str),
 }
 
@@ -33,7 +35,15 @@ impl Explain {
         };
         let analyzes =
             statement.options.iter().any(|option| nodes::flag(option, "analyze") == Some(true));
-        Self { analyzes, costs_off }
+        let inner = close.filter(|_| has_list).unwrap_or(first + statement.options.len()) + 1;
+        Self { analyzes, inner, costs_off }
+    }
+
+    pub fn note_what_runs(&self, tokens: &Tokens, ruling: &mut Ruling) {
+        ruling.planned = self.analyzes.then_some(self.inner..ruling.tokens.end);
+        // `ANALYZE 0` and `ANALYZE 1` have one shape.
+        ruling.depends_on_values |=
+            (ruling.tokens.start..self.inner).any(|at| tokens.class(at).is_some());
     }
 
     pub fn withhold_estimates(self, ruling: &mut Ruling) -> Result<()> {

@@ -1,7 +1,8 @@
 //! Judges SQL against a policy and a catalog snapshot.
 //!
 //! `statement` sorts a message's statements into kinds. `walk` visits every node of a query and
-//! resolves its names. `vet` holds all that those names can reach against the policy.
+//! resolves its names. `vet` holds all that those names can reach against the policy. `plan` judges
+//! what Postgres means to do with a query on a large table.
 
 mod access;
 mod approved;
@@ -16,13 +17,16 @@ mod nodes;
 mod overload;
 mod parser;
 mod passthrough;
+mod plan;
 mod query;
 mod redact;
 mod refusal;
 mod relation;
 mod repeats;
+mod reveal;
 mod row_security;
 mod settings;
+mod shape;
 mod spelling;
 mod statement;
 mod suggest;
@@ -41,10 +45,13 @@ pub use approved::{Approved, Lookup};
 pub use catalog::{Catalog, Origin, SearchPath, Snapshot};
 pub use kind::{Change, Isolation, Kind, Modes, Seek};
 pub use passthrough::Passthrough;
+pub use plan::{Plan, PlanLine, Scales, Sizes};
 pub use redact::{MASK, is_secret, names_secret, redact, secret_parameters};
 pub use refusal::Refusal;
 pub use relation::check_read;
+pub use reveal::revealed;
 pub use settings::{Setting, judge_setting};
+pub use shape::{Shape, Slot, SlotValue};
 
 pub const MAX_SQL_BYTES: usize = 1 << 20;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use pgleash_policy::{Access, Inventory, ListedTable, Name, Policy, Sensitivity};
 
+use crate::Approved;
 use crate::catalog::{Catalog, Oid, Relation, is_built_in};
 use crate::refusal::{Refusal, Result};
 
@@ -109,6 +110,19 @@ impl Catalog {
                 entry(parent).is_some_and(|it| it.view.is_some() && is_stricter(parent, it))
             })
         })
+    }
+
+    /// A confidential table whose rows the statement reads.
+    pub fn confidential_in(&self, approved: &Approved) -> Option<Name> {
+        let inventory = &self.listing.as_ref()?.inventory;
+        let read =
+            approved.relations().iter().filter_map(|it| self.relations.get(it.oid)).collect();
+        let is_confidential = |it: &&Relation| {
+            let listed = inventory.table(self.schema_of(*it), &it.name);
+            listed.is_some_and(|it| it.sensitivity >= Sensitivity::Confidential)
+        };
+        let kin = self.family(self.family(read, |it| &it.children), |it| &it.parents);
+        kin.into_iter().find(is_confidential).map(|it| self.name_of(it))
     }
 
     pub(crate) fn has_restricted(&self) -> bool {

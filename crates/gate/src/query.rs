@@ -55,6 +55,7 @@ impl Draft {
             resolves_late: reach.resolves_late,
             reads_data: reach.reads_data || reach.runs_foreign_code,
             meets_row_security: reach.meets_row_security,
+            relations: reach.relations.into(),
             ..ruling
         })
     }
@@ -119,6 +120,7 @@ pub(crate) fn draft(
         }
         _ => None,
     };
+    explain.iter().for_each(|explain| explain.note_what_runs(source.tokens, &mut ruling));
     Ok(Draft { ruling, references: found.references, explain })
 }
 
@@ -139,6 +141,7 @@ fn visit<'a>(
         },
         NodeEnum::DeclareCursorStmt(declare) => {
             walk.query(nodes::inner(&declare.query))?;
+            ruling.planned = Some(ruling.tokens.clone());
             ruling.is_binary = declare.options & CURSOR_OPT_BINARY != 0;
             Ok(Kind::Declare {
                 cursor: declare.portalname.clone(),
@@ -148,12 +151,14 @@ fn visit<'a>(
         NodeEnum::ExecuteStmt(execute) => {
             check_not_reserved(&execute.name)?;
             walk.arguments(&execute.params)?;
+            ruling.planned = Some(ruling.tokens.clone());
             Ok(Kind::Execute { name: execute.name.clone() })
         }
         NodeEnum::PrepareStmt(statement) => prepare(statement, walk, source, ruling),
         NodeEnum::CopyStmt(statement) => copy(statement, walk, source, context, ruling),
         NodeEnum::LockStmt(statement) => lock(statement, walk, ruling),
         select => {
+            ruling.planned = Some(ruling.tokens.clone());
             ruling.limit = Some(Limit::new(Some(select), ruling.tokens.clone(), source));
             walk.query(Some(select)).map(|()| Kind::Read)
         }
@@ -229,6 +234,7 @@ fn copy<'a>(
     } else {
         walk.query(nodes::inner(query))?;
         let range = ruling.tokens.start + 2..to - 1;
+        ruling.planned = Some(range.clone());
         ruling.limit = Some(Limit::new(nodes::inner(query), range, source));
     }
     if let Some(header) = options.iter().find_map(|option| nodes::flag(option, "header")) {

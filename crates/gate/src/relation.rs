@@ -1,10 +1,12 @@
 //! Verdicts on a relation by its name, for tools that list or read tables without SQL text.
 
+use std::collections::BTreeSet;
+
 use crate::catalog::{Catalog, QualifiedName, SearchPath, is_built_in};
 use crate::query::resolve_path;
 use crate::vet::vet;
 use crate::walk::Reference;
-use crate::{Context, Refusal};
+use crate::{Approved, Context, Refusal};
 
 /// What the gate says of any statement that reads this relation. Names are as the catalog spells them.
 pub fn check_read(context: &Context, schema: &str, name: &str) -> Result<(), Refusal> {
@@ -22,6 +24,22 @@ impl Catalog {
     pub fn table_names(&self) -> impl Iterator<Item = (&str, &str)> {
         let tables = self.relations.iter().filter(|it| !is_built_in(it.oid) && it.kind != 'c');
         tables.map(|table| (self.schema_of(table), &*table.name))
+    }
+
+    /// The schema and name of each table and view that a statement reads, by whatever route.
+    pub fn relations_read(&self, approved: &Approved) -> BTreeSet<(&str, &str)> {
+        self.names(approved.relations().iter().map(|it| it.oid))
+    }
+
+    /// The same for those in its own text.
+    pub fn relations_named(&self, approved: &Approved) -> BTreeSet<(&str, &str)> {
+        self.names(approved.relations().iter().filter_map(|it| it.named))
+    }
+
+    fn names(&self, oids: impl Iterator<Item = u32>) -> BTreeSet<(&str, &str)> {
+        oids.filter_map(|oid| self.relations.get(oid))
+            .map(|it| (self.schema_of(it), &*it.name))
+            .collect()
     }
 
     /// Of two schemas that have a name, the one with the lower place is meant.

@@ -18,7 +18,7 @@ use crate::connection::Connection;
 use crate::mcp::{self, Cancellable};
 use crate::origin::{self, Origins};
 use crate::tokens::{TokenError, Tokens};
-use crate::{health, json, operator, reply};
+use crate::{console, health, json, operator, reply, reviews};
 
 /// For answers that are made, but not yet sent, when the process ends.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -54,6 +54,7 @@ pub(crate) struct Hall {
     pub throttle: LazyLock<Throttle>,
     pub arrivals: Arrivals,
     pub cancellable: Cancellable,
+    pub sessions: console::Sessions,
 }
 
 impl Terms {
@@ -83,9 +84,9 @@ impl Door {
 
     /// Never ends. On loopback it speaks plain HTTP, certificate or not.
     pub async fn serve(self, listener: Listener, engine: Arc<Engine>, toolbox: Arc<Toolbox>) {
-        let (throttle, arrivals, cancellable) = Default::default();
+        let (throttle, arrivals, cancellable, sessions) = Default::default();
         let terms = Arc::clone(&self.terms);
-        let hall = Hall { engine, toolbox, terms, throttle, arrivals, cancellable };
+        let hall = Hall { engine, toolbox, terms, throttle, arrivals, cancellable, sessions };
         let router = routes(Arc::new(hall));
         loop {
             let stranger = listener.accept().await;
@@ -111,8 +112,12 @@ fn routes(hall: Arc<Hall>) -> Router {
         .route("/db/{database}/openapi.json", get(json::openapi))
         .route("/operator/agents", get(operator::list).post(operator::add))
         .route("/operator/agents/{name}/{act}", post(operator::act))
+        .route("/operator/reviews", get(reviews::list).post(reviews::submit))
+        .route("/operator/reviews/{id}", get(reviews::show))
+        .route("/operator/reviews/{id}/{act}", post(reviews::act))
         .method_not_allowed_fallback(reply::wrong_method)
         .layer(axum::middleware::from_fn_with_state(Arc::clone(&hall), origin::guard))
+        .merge(console::routes(&hall))
         .merge(health::routes().with_state(Arc::clone(&hall.engine)))
         .fallback(reply::no_such_path)
         .with_state(hall)

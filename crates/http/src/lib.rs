@@ -1,7 +1,9 @@
-//! The doors to the tools: MCP over HTTP and stdio, and JSON. The probes share their listener.
+//! The doors to the tools: MCP over HTTP and stdio, and JSON. The operator's console and API
+//! and the probes share their listener.
 
 mod body;
 mod connection;
+mod console;
 mod door;
 mod health;
 mod json;
@@ -11,9 +13,10 @@ mod openapi;
 mod operator;
 mod origin;
 mod reply;
+mod reviews;
 mod tokens;
 
 pub use door::{Door, DoorError, Terms};
 pub use json::arguments;
 pub use mcp::{Remote, RemoteError, Server, StdioError};
-pub use tokens::{Holder, TokenError};
+pub use tokens::{Holder, TokenError, operator_with};

@@ -34,7 +34,7 @@ impl Hall {
     pub async fn log_in(&self, request: &Parts, door: &'static str) -> Result<Visitor, Failed> {
         let (client, mut visitor) = stranger(request, door);
         visitor.database = segment(request, 2);
-        match self.identify(request, &visitor).await? {
+        match self.identify(bearer_token(request), &visitor).await? {
             Bearer::Declared(Holder::Agent(name)) => visitor.agent = name,
             Bearer::Issued(identity) => identity.vest(&mut visitor),
             Bearer::Declared(Holder::Operator(_)) => {
@@ -58,8 +58,17 @@ impl Hall {
         request: &Parts,
         door: &'static str,
     ) -> Result<Visitor, Failed> {
+        self.log_in_operator_by(bearer_token(request), request, door).await
+    }
+
+    pub async fn log_in_operator_by(
+        &self,
+        token: Option<&[u8]>,
+        request: &Parts,
+        door: &'static str,
+    ) -> Result<Visitor, Failed> {
         let (client, visitor) = stranger(request, door);
-        let Bearer::Declared(Holder::Operator(agent)) = self.identify(request, &visitor).await?
+        let Bearer::Declared(Holder::Operator(agent)) = self.identify(token, &visitor).await?
         else {
             return Err(self.refuse(&visitor, "this path takes only an operator's token"));
         };
@@ -67,8 +76,8 @@ impl Hall {
         Ok(Visitor { agent, ..visitor })
     }
 
-    async fn identify(&self, request: &Parts, visitor: &Visitor) -> Result<Bearer, Failed> {
-        let Some(token) = bearer_token(request) else {
+    async fn identify(&self, token: Option<&[u8]>, visitor: &Visitor) -> Result<Bearer, Failed> {
+        let Some(token) = token else {
             return Err(self.refuse(visitor, "the request has no bearer token"));
         };
         let bearer = self.find_bearer(token).await.map_err(|reason| match reason {
@@ -124,7 +133,7 @@ impl Hall {
     }
 }
 
-fn stranger(request: &Parts, door: &'static str) -> (Arc<Client>, Visitor) {
+pub(crate) fn stranger(request: &Parts, door: &'static str) -> (Arc<Client>, Visitor) {
     let client = request.extensions.get::<Arc<Client>>().cloned().unwrap_or_default();
     let (peer, local, tls) = (client.peer, client.local, client.tls.clone());
     (client, Visitor { door, peer, local, tls, ..Visitor::default() })

@@ -79,6 +79,7 @@ fn failure() -> Json {
             "detail": text,
             "position": {"type": "integer", "description": "In characters of the SQL, from 1."},
             "near": text,
+    "review": {"type": "string", "description": "The id of the query in the review queue."},
             "retry_after": {"type": "number", "description": "In seconds."},
         },
     });

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use axum::response::Response;
-use pgleash_engine::{Act, ActError, Actor, Visitor};
+use pgleash_engine::{Act, ActError, ActOutcome, Actor, Visitor};
 use pgleash_tools::ToolError;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -59,18 +59,38 @@ pub(crate) async fn act(
 }
 
 async fn perform(hall: &Hall, operator: Visitor, act: Act) -> Result<Response, Failed> {
-    let outcome = hall.engine.with_registrar(move |mut registrar, audit| {
-        let address = operator.peer.map(|peer| peer.to_string());
-        registrar.perform(
-            &act,
-            Actor { name: &operator.agent, door: DOOR, address: address.as_deref() },
-            Some(audit),
-        )
-    });
-    Ok(reply::json(json!(outcome.await?).to_string()))
+    Ok(reply::json(json!(Operator::from(operator).perform(hall, act).await?).to_string()))
 }
 
-fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, ToolError> {
+/// An authenticated operator.
+#[derive(Clone)]
+pub(crate) struct Operator {
+    pub name: String,
+    door: &'static str,
+    address: Option<String>,
+}
+
+impl From<Visitor> for Operator {
+    fn from(Visitor { agent, door, peer, .. }: Visitor) -> Self {
+        Self { name: agent, door, address: peer.map(|peer| peer.to_string()) }
+    }
+}
+
+impl Operator {
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { name: &self.name, door: self.door, address: self.address.as_deref() }
+    }
+
+    pub async fn perform(self, hall: &Hall, act: Act) -> Result<ActOutcome, ActError> {
+        hall.engine
+            .with_registrar(move |mut registrar, audit| {
+                registrar.perform(&act, self.actor(), Some(audit))
+            })
+            .await
+    }
+}
+
+pub(crate) fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, ToolError> {
     let body = if body.trim_ascii().is_empty() { b"{}" } else { body };
     serde_json::from_slice(body).map_err(|error| {
         ToolError::new("22023", "arguments", format!("the body does not fit: {error}"))

@@ -29,7 +29,7 @@ impl Origins {
         Self { hosts, pages: listen.allowed_origins.clone() }
     }
 
-    fn check(
+    pub fn check(
         &self,
         host: Option<&HeaderValue>,
         origin: Option<&HeaderValue>,

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use pgleash_tools::ToolError;
 
 pub(crate) struct Failed {
-    status: StatusCode,
-    error: Box<ToolError>,
+    pub status: StatusCode,
+    pub error: Box<ToolError>,
 }
 
 pub(crate) fn json(text: impl Into<Body>) -> Response {
@@ -20,7 +20,7 @@ pub(crate) fn json(text: impl Into<Body>) -> Response {
 
 pub(crate) async fn no_such_path() -> Failed {
     let error = ToolError::new("08P01", "path", "there is nothing at this path").with_hint(
-        "Use /db/NAME/mcp, /db/NAME/tools, /db/NAME/tools/TOOL or /db/NAME/openapi.json.",
+        "Use /db/NAME/mcp, /db/NAME/tools, /db/NAME/tools/TOOL or /db/NAME/openapi.json. Operators go to /console.",
     );
     Failed::new(StatusCode::NOT_FOUND, error)
 }

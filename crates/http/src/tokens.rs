@@ -60,8 +60,21 @@ struct Sweep {
     faults: Vec<String>,
 }
 
+/// The operator whose token this is. The others' tokens need not be readable.
+pub fn operator_with(config: &Config, token: &str) -> Option<String> {
+    match Tokens::read(config).0.find(token.as_bytes())? {
+        Holder::Operator(name) => Some(name),
+        Holder::Agent(_) => None,
+    }
+}
+
 impl Tokens {
     pub fn new(config: &Config) -> Result<Self, TokenError> {
+        let (tokens, faults) = Self::read(config);
+        faults.into_iter().next().map_or(Ok(tokens), Err)
+    }
+
+    fn read(config: &Config) -> (Self, Vec<TokenError>) {
         let agents = config
             .agents
             .iter()
@@ -79,10 +92,8 @@ impl Tokens {
             Sweep { began: Instant::now(), rests_until: Instant::now(), faults: Vec::new() };
         let sweeps = Arc::new(sweep.into());
         let tokens = Self { bearers: bearers.collect(), index: ArcSwap::default(), sweeps };
-        match tokens.sweep().into_iter().next() {
-            Some(fault) => Err(fault),
-            None => Ok(tokens),
-        }
+        let faults = tokens.sweep();
+        (tokens, faults)
     }
 
     /// Among the tokens as they were last read.

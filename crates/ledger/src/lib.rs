@@ -17,12 +17,14 @@ mod search;
 pub mod store;
 mod tail;
 mod verify;
+mod when;
 
 pub use entry::{Damaged, Entry, Item};
 pub use error::AuditError;
 pub use log::{AuditLog, Options, Writer};
 pub use record::{Event, Outcome, Record, SoFar};
 pub use seal::Link;
-pub use search::{Filter, search};
+pub use search::{Filter, search, search_newest};
 pub use tail::{Follower, tail};
 pub use verify::{Problem, Report, verify};
+pub use when::parse_time;

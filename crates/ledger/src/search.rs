@@ -1,8 +1,9 @@
 //! Finding records in all chains, oldest first. Only a line whose bytes could match is parsed.
 
+use std::collections::VecDeque;
 use std::path::Path;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use memchr::memmem::Finder;
 
 use crate::chain::Chain;
@@ -35,11 +36,37 @@ pub struct Filter {
 pub fn search(
     state_dir: &Path,
     filter: Filter,
-) -> Result<impl Iterator<Item = Result<Item, AuditError>>, AuditError> {
+) -> Result<impl Iterator<Item = Result<Item, AuditError>> + use<>, AuditError> {
     let mut sieve = Sieve::new(filter)?;
     let mut scans =
         Chain::all(state_dir)?.into_iter().map(Scan::new).collect::<Result<Vec<_>, _>>()?;
     Ok(std::iter::from_fn(move || earliest(&mut scans, &mut sieve).transpose()))
+}
+
+/// The last `count` matches, newest first. It looks back in ever longer steps, so that a long log
+/// is read no further than it takes.
+pub fn search_newest(
+    state_dir: &Path,
+    filter: &Filter,
+    count: usize,
+) -> Result<Vec<Entry>, AuditError> {
+    let (mut found, mut until, mut step) = (Vec::new(), filter.until, SignedDuration::from_secs(2));
+    loop {
+        let start = until.unwrap_or_else(Timestamp::now).checked_sub(step).ok();
+        let since = start.filter(|start| *start > Timestamp::UNIX_EPOCH).max(filter.since);
+        let mut last = VecDeque::new();
+        for item in search(state_dir, Filter { since, until, ..filter.clone() })? {
+            if let Item::Entry(entry) = item? {
+                last.push_front(*entry);
+                last.truncate(count - found.len());
+            }
+        }
+        found.extend(last);
+        if found.len() == count || since == filter.since {
+            return Ok(found);
+        }
+        (until, step) = (since, step * 8);
+    }
 }
 
 fn earliest(scans: &mut Vec<Scan>, sieve: &mut Sieve) -> Result<Option<Item>, AuditError> {

@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use comfy_table::{Table, presets};
 use pgleash_engine::{Act, ActOutcome, Actor, AgentListing, Issued, Minting, NewAgent, Registrar};
 use pgleash_ledger::Writer;
 use pgleash_policy::{ByteSize, Config};
 use serde_json::json;
 
 use crate::serve::{DEFAULT_CONFIG, open_audit};
-use crate::terminal::{counted, say};
+use crate::terminal::{counted, say, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -150,7 +149,7 @@ fn list(
         ]
     });
     say(table(
-        ["AGENT", "SOURCE", "POLICY", "TENANT", "CREDENTIALS", "BUDGET USED", "STATUS"],
+        &["AGENT", "SOURCE", "POLICY", "TENANT", "CREDENTIALS", "BUDGET USED", "STATUS"],
         rows,
     ))?;
     for agent in agents.iter().filter(|it| name.is_some() && !it.credentials.is_empty()) {
@@ -163,14 +162,7 @@ fn list(
                 text(&it.label),
             ]
         });
-        say(format!("\n{}", table(["USER", "TENANT", "CREATED", "EXPIRES", "LABEL"], rows)))?;
+        say(format!("\n{}", table(&["USER", "TENANT", "CREATED", "EXPIRES", "LABEL"], rows)))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
 }

@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod init;
 mod provision;
+mod review;
 mod serve;
 mod subject;
 mod terminal;
@@ -49,6 +50,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Add, list and revoke agents, and mint credentials for their runs
     Agent(agent::Args),
+    /// Rehearse, approve and reject the queries that the plan gate has refused
+    Review(review::Args),
     /// Validate a config, or judge a statement without running it
     Check(check::Args),
 }
@@ -72,6 +75,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Provision(args) => provision::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Agent(args) => agent::run(args),
+        Command::Review(args) => review::run(args),
         Command::Check(args) => check::run(args),
     }
 }

@@ -25,8 +25,9 @@ pub struct Config {
     pub policies: BTreeMap<String, Arc<Policy>>,
     pub agents: BTreeMap<String, Agent>,
     pub issuers: BTreeMap<String, Arc<Issuer>>,
-    /// Each one's token for the HTTP API.
+    /// Each one's token, for the console, the HTTP API and reviews.
     pub operators: BTreeMap<String, Secret>,
+    pub review: Review,
     /// Serves every name that `databases` lacks.
     pub fallback_database: Option<FallbackDatabase>,
     /// For a user whom `agents` lacks and who has logged in all the same, by the auth query.
@@ -91,6 +92,14 @@ pub struct Audit {
     pub retention: Option<Duration>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Review {
+    /// The URL that hears of each new entry.
+    pub webhook: Option<Secret>,
+    /// Where operators reach the HTTP listener, for a link in that news. It ends in no slash.
+    pub public_url: Option<String>,
+}
+
 /// A role on the upstream server.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Login {
@@ -103,6 +112,8 @@ pub struct Database {
     pub description: Option<String>,
     pub primary: Secret,
     pub replicas: Vec<Secret>,
+    /// A copy, on which statements under review are rehearsed.
+    pub clone: Option<Secret>,
     pub watchdog: Option<Login>,
     /// For each role; 0 is no limit.
     pub pool_size: u32,
@@ -264,6 +275,7 @@ impl Default for Config {
             agents: BTreeMap::new(),
             issuers: BTreeMap::new(),
             operators: BTreeMap::new(),
+            review: Review::default(),
             fallback_database: None,
             fallback_agent: None,
             authentication: Authentication::default(),
@@ -295,6 +307,7 @@ impl Database {
             description: None,
             primary,
             replicas: Vec::new(),
+            clone: None,
             watchdog: None,
             pool_size: 20,
             max_replica_lag: Duration::from_secs(10),

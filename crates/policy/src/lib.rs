@@ -21,7 +21,7 @@ pub use authentication::{
 pub use bytesize::ByteSize;
 pub use config::{
     Agent, Audit, CONSOLE_DATABASE, Config, ConfigKey, Console, Database, FallbackDatabase, Log,
-    LogFormat, Login, ModelFile,
+    LogFormat, Login, ModelFile, Review,
 };
 pub use ini::{Overrides, Surroundings};
 pub use inventory::{
@@ -34,8 +34,10 @@ pub use listen::{
 };
 pub use name::{MAX_IDENTIFIER_BYTES, Name, NameError, Names};
 pub use parse::{ConfigError, nearest, parse_duration};
-pub use policy::{Budget, McpLimits, Mode, OnLimit, Policy};
+pub use policy::{Budget, McpLimits, Mode, OnLimit, PlanLimits, Policy};
 pub use pooling::{ALWAYS_TRACKED, AgentPooling, PoolMode, Pooling};
 pub use secret::{Amended, PasswordCommand, Secret, SecretString};
 pub use tenancy::{Pattern, Tenancy, check_tenant};
-pub use vetted::{ParameterKind, QueryParameter, VettedQuery};
+pub use vetted::{
+    ParameterKind, QueryParameter, VettedQuery, check_argument_name, check_tool_name,
+};

@@ -36,6 +36,7 @@ pub struct Policy {
     pub max_connections: u32,
     pub audit_bytes_per_minute: ByteSize,
     pub mcp: McpLimits,
+    pub plan: PlanLimits,
     pub budget: Option<Budget>,
     /// For those of its agents that have none of their own.
     pub login: Option<Login>,
@@ -118,6 +119,22 @@ impl Default for McpLimits {
     }
 }
 
+/// For the plan gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PlanLimits {
+    pub is_enabled: bool,
+    /// Only a statement that reaches a larger table has its plan judged.
+    pub large_table: ByteSize,
+    /// In the planner's units.
+    pub max_cost: Option<u64>,
+}
+
+impl Default for PlanLimits {
+    fn default() -> Self {
+        Self { is_enabled: true, large_table: ByteSize::gb(1), max_cost: None }
+    }
+}
+
 /// What happens to a result that passes `max_rows` or `max_bytes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnLimit {
@@ -152,6 +169,7 @@ impl Default for Policy {
             max_connections: 20,
             audit_bytes_per_minute: audit_allowance(QUERIES_PER_MINUTE),
             mcp: McpLimits::default(),
+            plan: PlanLimits::default(),
             budget: None,
             login: None,
             settings: BTreeMap::new(),

@@ -95,6 +95,7 @@ impl Database {
         let mut own = Self {
             primary: amend(&self.primary),
             replicas: self.replicas.iter().map(amend).collect(),
+            clone: self.clone.as_ref().map(amend),
             tenancy: None,
             tenant: Some(tenant.to_owned()),
             ..self.clone()

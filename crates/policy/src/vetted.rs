@@ -1,7 +1,7 @@
 //! Named SQL that the operator offers to agents as a tool.
 
 /// The tools that pgleash has or keeps the names of.
-pub(crate) const RESERVED_NAMES: &[&str] = &[
+const RESERVED_NAMES: &[&str] = &[
     "query",
     "describe_tables",
     "read_rows",
@@ -14,7 +14,27 @@ pub(crate) const RESERVED_NAMES: &[&str] = &[
     "propose_and_commit",
     "dry_run",
     "commit",
+    "request_review",
 ];
+
+/// The longest name of a tool or argument that every model's API takes.
+const MAX_NAME_BYTES: usize = 64;
+
+pub fn check_tool_name(name: &str) -> Result<(), String> {
+    match RESERVED_NAMES.contains(&name) {
+        true => Err("this name is reserved for a tool of pgleash's own".to_owned()),
+        false => check_argument_name(name),
+    }
+}
+
+pub fn check_argument_name(name: &str) -> Result<(), String> {
+    let is_valid = name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+    is_valid.then_some(()).ok_or_else(|| {
+        format!("a name starts with a letter, and has up to {MAX_NAME_BYTES} letters, digits, `_` and `-`")
+    })
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VettedQuery {
@@ -65,6 +85,13 @@ impl ParameterKind {
         Self::Json,
     ];
 
+    /// The kind that a type such as `date` or `date[]` names, and whether it is a list.
+    pub fn parse(text: &str) -> Option<(Self, bool)> {
+        let element = text.strip_suffix("[]");
+        let is_meant = |kind: &Self| kind.name().eq_ignore_ascii_case(element.unwrap_or(text));
+        Self::ALL.into_iter().find(is_meant).map(|kind| (kind, element.is_some()))
+    }
+
     /// As the config spells it.
     pub fn name(self) -> &'static str {
         match self {
@@ -99,6 +126,23 @@ impl ParameterKind {
 }
 
 impl QueryParameter {
+    /// What it is declared as to Postgres.
+    pub fn type_oid(&self) -> u32 {
+        let (single, array) = match self.kind {
+            // Like a quoted constant it takes the type that its place needs, such as an enum.
+            ParameterKind::String => (0, 0),
+            ParameterKind::Integer => (20, 1016),
+            ParameterKind::Number => (1700, 1231),
+            ParameterKind::Boolean => (16, 1000),
+            ParameterKind::Date => (1082, 1182),
+            ParameterKind::Timestamp => (1114, 1115),
+            ParameterKind::Timestamptz => (1184, 1185),
+            ParameterKind::Uuid => (2950, 2951),
+            ParameterKind::Json => (3802, 3807),
+        };
+        if self.is_list { array } else { single }
+    }
+
     /// Says what it takes, if not this value.
     pub fn check(&self, value: &serde_json::Value) -> Result<(), String> {
         let kind = self.kind.name();

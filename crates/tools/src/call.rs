@@ -79,6 +79,10 @@ impl<'a> Call<'a> {
         self.caller.iter_mut().for_each(|caller| caller.in_time_zone(zone));
     }
 
+    pub fn runs_vetted_query(&mut self) {
+        self.caller.iter_mut().for_each(Caller::runs_vetted_query);
+    }
+
     pub async fn unknown_tool(&self) -> ToolError {
         let tools = self.toolbox.list(self.visitor).await;
         let names = nearest(self.tool, tools.iter().flatten().map(|tool| &*tool.name));

@@ -139,7 +139,7 @@ pub fn unmatched_queries(config: &Config) -> Vec<String> {
         let databases = || config.databases.iter().filter(|(name, _)| policy.admits(name));
         let exists = |name: &String| databases().any(|(_, it)| it.queries.contains_key(name));
         warnings.extend(policy.queries.iter().flatten().filter(|name| !exists(name)).map(|name| {
-            format!("policies.{}.queries: {name} is no query of its databases", policy.name)
+            format!("policies.{}.queries: {name} is no query of its databases, unless a review names one so", policy.name)
         }));
     }
     warnings

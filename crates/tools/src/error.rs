@@ -33,6 +33,9 @@ pub struct ToolError {
     pub near: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
     pub retry_after: Option<Duration>,
+    /// The id of the query in the review queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review: Option<Box<str>>,
 }
 
 impl ToolError {
@@ -105,6 +108,7 @@ impl From<Failure> for ToolError {
             position: failure.position(),
             near: None,
             retry_after: failure.retry_after(),
+            review: failure.review().map(Into::into),
         };
         if error.rule == Some("max_connections") {
             error.hint = Some("Wait for one of this agent's calls to end, then try again.".into());

@@ -14,6 +14,7 @@ mod page;
 mod parameter;
 mod relation;
 mod repair;
+mod review;
 mod sql;
 mod structured;
 mod toolbox;

@@ -50,8 +50,7 @@ pub(crate) async fn query(call: &mut Call<'_>) -> Result<String, ToolError> {
         return Err(Failure::no_sql().hint("Use read_rows.").into());
     }
     let Arguments { sql, .. } = call.arguments()?;
-    let params = call.argument("params").as_array().map_or(&[][..], Vec::as_slice);
-    let parameters = bind(&call.reader, sql, params).await?;
+    let parameters = bind(call, sql).await?;
     match call.run(sql, &parameters, Extent::All).await {
         Ok(rows) => Ok(Answer::new(&rows, &call.policy.mcp, None, &ADVICE).finish()),
         Err(error) => Err(Box::pin(explain(&call.reader, error, sql, parameters.len())).await),
@@ -60,7 +59,9 @@ pub(crate) async fn query(call: &mut Call<'_>) -> Result<String, ToolError> {
 
 /// A list is an array where Postgres expects one, and else JSON, which is also a vector's text.
 /// A number that may have been rounded is good only as a float.
-async fn bind(reader: &Reader, sql: &str, params: &[Json]) -> Result<Vec<Parameter>, ToolError> {
+pub(crate) async fn bind(call: &Call<'_>, sql: &str) -> Result<Vec<Parameter>, ToolError> {
+    let (reader, params) =
+        (&call.reader, call.argument("params").as_array().map_or(&[][..], Vec::as_slice));
     let mut types = Vec::new();
     let is_exact = params.iter().all(|json| Value::check_numbers(json).is_ok());
     if !is_exact || has_doubtful_list(sql, params) {

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::call::Call;
 use crate::metrics::Metrics;
 use crate::relation::RecentTables;
-use crate::{Definition, ToolError, describe, sql, structured, vetted};
+use crate::{Definition, ToolError, describe, review, sql, structured, vetted};
 
 /// No tool has a longer name, and a made-up one must not swell its audit record.
 const MAX_NAME_BYTES: usize = 128;
@@ -52,7 +52,9 @@ impl Toolbox {
         tools.extend(policy.sql.then(|| self.query.clone()));
         tools.extend(self.for_everyone.clone());
         tools.extend(self.metrics.definitions(&config, database));
-        let mut queries: Vec<_> = vetted::declared(&config, policy, database).collect();
+        tools.extend(review::is_offered(&config, policy).then(review::definition));
+        let approved = self.engine.approved_tools(database);
+        let mut queries: Vec<_> = vetted::offered(&config, &approved, policy, database).collect();
         if !queries.is_empty()
             && let Ok(Ok((reader, catalog))) =
                 timeout(LIST_PATIENCE, self.standpoint(visitor)).await
@@ -91,6 +93,7 @@ impl Toolbox {
             "read_rows" => Box::pin(structured::read_rows(&mut call)).await,
             "list_metrics" => Box::pin(self.metrics.list(&mut call)).await,
             "query_metrics" => Box::pin(self.metrics.query(&mut call)).await,
+            "request_review" => Box::pin(review::request(&call)).await,
             _ => Box::pin(vetted::run(&mut call)).await,
         };
         call.end(outcome)

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use pgleash_connect::Dsn;
-use pgleash_gate::Catalog;
+use pgleash_gate::{Catalog, Sizes};
 use pgleash_policy::{Login, Mode};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -200,6 +200,10 @@ impl Database {
 
     pub fn catalog(&self) -> Result<Arc<Catalog>, UpstreamError> {
         self.snapshot.current()
+    }
+
+    pub fn sizes(&self) -> arc_swap::Guard<Arc<Sizes>> {
+        self.snapshot.sizes.load()
     }
 
     /// The catalog in force, or a fresh one if that has lapsed.

@@ -80,10 +80,20 @@ impl<'a> Exchange<'a> {
     pub(crate) async fn finish(
         &mut self,
     ) -> Result<Result<Vec<Row>, Box<ServerError>>, UpstreamError> {
-        let (mut rows, mut first_error, mut status) = (Vec::new(), None, b'I');
+        let mut rows = Vec::new();
+        let keep = |row: &DataRowBody| values(row).map(|row| rows.push(row));
+        Ok(self.finish_with(keep).await?.map(|()| rows))
+    }
+
+    /// The same, with each row handed to `take`.
+    pub(crate) async fn finish_with(
+        &mut self,
+        mut take: impl FnMut(&DataRowBody) -> Result<(), UpstreamError>,
+    ) -> Result<Result<(), Box<ServerError>>, UpstreamError> {
+        let (mut first_error, mut status) = (None, b'I');
         while self.pending > 0 {
             match self.next().await? {
-                Message::DataRow(row) => rows.push(values(&row)?),
+                Message::DataRow(row) => take(&row)?,
                 Message::ErrorResponse(error) => {
                     first_error = first_error.or(Some(server_error(&error)))
                 }
@@ -108,7 +118,7 @@ impl<'a> Exchange<'a> {
         if status != b'I' || !self.replies.is_empty() {
             return Err(UpstreamError::protocol("the server did not return to idle"));
         }
-        Ok(first_error.map_or(Ok(rows), Err))
+        Ok(first_error.map_or(Ok(()), Err))
     }
 
     pub(crate) async fn next(&mut self) -> Result<Message, UpstreamError> {
@@ -135,7 +145,7 @@ impl<'a> Exchange<'a> {
     }
 }
 
-fn values(row: &DataRowBody) -> Result<Row, UpstreamError> {
+pub(crate) fn values(row: &DataRowBody) -> Result<Row, UpstreamError> {
     let text = |range| String::from_utf8_lossy(&row.buffer()[range]).into_owned();
     Ok(row.ranges().map(|range| Ok(range.map(text))).collect()?)
 }

@@ -59,12 +59,7 @@ impl Role {
         let mut lease = scopeguard::guard(self.lease(want).await?, Lease::terminate);
         let backend = lease.backend();
         let mut exchange = Exchange::new(&mut backend.stream);
-        exchange.query("BEGIN READ ONLY; SET LOCAL client_encoding = UTF8")?;
-        for (name, value) in settings.iter() {
-            let sql = "select pg_catalog.set_config($1, $2, true)";
-            queue(&mut exchange, sql, &[], Some(&[Some(name), Some(value)]))?;
-            frontend::execute("", 0, &mut exchange.requests)?;
-        }
+        begin(&mut exchange, settings)?;
         let nulls = vec![None; types.len().max(approved.parameter_count())];
         queue(&mut exchange, &approved.sql(), types, (depth == Depth::Bind).then_some(&nulls))?;
         exchange.sync();
@@ -82,6 +77,17 @@ impl Role {
             _ => Ok(descriptions.pop().unwrap_or_default()),
         })
     }
+}
+
+/// Opens a read-only transaction under `settings`, each of which leaves a description.
+pub(crate) fn begin(exchange: &mut Exchange, settings: &Settings) -> Result<(), UpstreamError> {
+    exchange.query("BEGIN READ ONLY; SET LOCAL client_encoding = UTF8")?;
+    for (name, value) in settings.iter() {
+        let sql = "select pg_catalog.set_config($1, $2, true)";
+        queue(exchange, sql, &[], Some(&[Some(name), Some(value)]))?;
+        frontend::execute("", 0, &mut exchange.requests)?;
+    }
+    Ok(())
 }
 
 /// Parse and Describe, and Bind if there are `values`.

@@ -28,6 +28,7 @@ mod roles;
 mod server;
 mod snapshot;
 mod sockets;
+mod trial;
 mod watch;
 mod watchdog;
 
@@ -41,3 +42,4 @@ pub use process::Signal;
 pub use profile::Profile;
 pub use register::{BackendFigures, BackendState, Register, Route};
 pub use role::Role;
+pub use trial::{Trial, TrialParameter, Yield};

@@ -10,11 +10,8 @@ use super::Reader;
 use crate::agent::Agent;
 use crate::directory::no_such_database;
 use crate::principal::Principal;
-use crate::standpoint::open_aside;
+use crate::standpoint::{SMALL_CACHE_BYTES, open_aside};
 use crate::{Barred, Failure};
-
-/// It judges each statement about once.
-const SMALL_CACHE_BYTES: u64 = 1 << 20;
 
 /// Its readers share one catalog, on connections that no engine has.
 pub struct Inspection {

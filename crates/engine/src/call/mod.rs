@@ -100,6 +100,11 @@ impl Caller {
         self.time_zone = Some(zone.to_owned());
     }
 
+    /// Its statement is one that the operator has written.
+    pub fn runs_vetted_query(&mut self) {
+        self.access.runs_vetted_query = true;
+    }
+
     /// Judges, runs and records one read. Dropping the future stops the query, and records that.
     pub async fn query(
         self,

@@ -1,6 +1,7 @@
 //! What a tool may know of its agent and database, apart from running a statement.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pgleash_gate::{Catalog, Context, Gate, INLINE_BYTES, Kind, Refusal, SearchPath, Verdict};
 use pgleash_policy::{Config, Policy};
@@ -15,11 +16,11 @@ use crate::{Engine, Failure, Visitor};
 /// It holds none of the agent's connections, and records nothing.
 #[derive(Clone)]
 pub struct Reader {
-    pub(super) gate: Arc<Gate>,
-    pub(super) agent: Arc<Agent>,
-    pub(super) database: Arc<Database>,
-    pub(super) role: Arc<Role>,
-    pub(super) profile: Arc<Profile>,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) agent: Arc<Agent>,
+    pub(crate) database: Arc<Database>,
+    pub(crate) role: Arc<Role>,
+    pub(crate) profile: Arc<Profile>,
 }
 
 /// The policy as declared, if it lets the visitor call tools in its database.
@@ -177,15 +178,24 @@ impl Reader {
         &self,
         asked: impl Future<Output = Result<Answer<T>, UpstreamError>>,
     ) -> Result<T, Failure> {
+        self.within(Duration::ZERO, asked).await
+    }
+
+    /// Waits for the policy's timeout and `grace`.
+    pub(crate) async fn within<T>(
+        &self,
+        grace: Duration,
+        asked: impl Future<Output = Result<Answer<T>, UpstreamError>>,
+    ) -> Result<T, Failure> {
         let limit = self.policy().timeout;
         let late = |_| Failure::timeout("timeout", "the database did not answer within", limit);
-        tokio::time::timeout(limit, asked).await.map_err(late)??.map_err(|error| {
+        tokio::time::timeout(limit + grace, asked).await.map_err(late)??.map_err(|error| {
             let failure = Failure::postgres(&error.code, error.message);
             error.hint.into_iter().fold(failure, Failure::hint)
         })
     }
 
-    fn want(&self) -> Want {
+    pub(crate) fn want(&self) -> Want {
         Want { agent: self.agent.number, ..Want::default() }
     }
 }

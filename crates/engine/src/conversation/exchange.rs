@@ -38,6 +38,13 @@ impl Conversation {
 
     /// The requests must end with a Sync.
     pub(super) async fn exchange(&mut self) -> Result<(), Halt> {
+        self.await_replies().await?;
+        self.attempt.commit();
+        Ok(())
+    }
+
+    /// The same, for replies that leave the statement free to be tried again.
+    pub(super) async fn await_replies(&mut self) -> Result<(), Halt> {
         self.count_parses();
         self.turn = Turn { since: Instant::now(), output_start: self.client.position() };
         let mut stopwatch =
@@ -81,7 +88,6 @@ impl Conversation {
                 }
             }
         }
-        self.attempt.commit();
         Ok(())
     }
 

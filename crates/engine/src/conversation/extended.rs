@@ -119,6 +119,9 @@ impl Conversation {
             usage,
         });
         self.subject = Subject::Portal(portal.clone());
+        if self.calls_for_plan(&portal) {
+            Box::pin(self.check_plan(&portal, arguments)).await?;
+        }
         Ok(portal)
     }
 

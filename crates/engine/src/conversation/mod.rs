@@ -18,6 +18,7 @@ mod idle;
 mod judge;
 mod names;
 mod pins;
+mod plan;
 mod portal;
 mod record;
 mod recovery;
@@ -73,7 +74,7 @@ pub(crate) struct Conversation {
     revision: u32,
     /// What statements are judged on, and the `search_path` setting that it was resolved from.
     basis: Option<(Basis, String)>,
-    /// The settings read back from the backend since they were last adopted.
+    /// The settings read back from the backend since they were last adopted, or a plan.
     shown: Vec<Option<Vec<u8>>>,
     /// The statement that the message in hand is about.
     subject: Subject,

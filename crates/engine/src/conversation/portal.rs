@@ -43,6 +43,8 @@ pub(super) struct Usage {
     pub is_fetched: bool,
     /// Why it can give no more rows: the backend has lost it, or has gone past rows that were not delivered.
     pub broken: Option<Failure>,
+    /// For a cursor: what the plan gate would say if it were run to its end.
+    pub cost_of_all: Option<Failure>,
 }
 
 impl Usage {
@@ -55,6 +57,7 @@ impl Usage {
             has_run: false,
             is_fetched: false,
             broken: None,
+            cost_of_all: None,
         })
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Step {
 pub(super) enum Reply {
     /// The relay forwards all that there is.
     Relayed,
+    /// Nothing: the plan gate has asked for an EXPLAIN.
+    Plan,
     /// A message with no body, such as ParseComplete.
     Empty(u8),
     /// The description of a statement that returns no rows.
@@ -68,7 +70,7 @@ impl Conversation {
                         run.ending = Some(ending);
                     }
                 }
-                Event::Setting(value) => self.shown.push(value),
+                Event::Value(value) => self.shown.push(value),
                 Event::Capped(_) if self.policy().on_limit == OnLimit::Truncate => {}
                 Event::Capped(cap) => return Err(Halt::Broke(Failure::over_cap(cap))),
                 Event::Reshaped => {
@@ -191,7 +193,7 @@ impl Conversation {
     fn put_reply(&mut self, reply: &Reply) {
         let output = self.client.output();
         match reply {
-            Reply::Relayed | Reply::Result(_) => {}
+            Reply::Relayed | Reply::Plan | Reply::Result(_) => {}
             Reply::Empty(tag) => frame::put_empty(output, *tag),
             Reply::Parameters(types) => {
                 frame::put(output, b't', |body| frame::put_types(body, types));
@@ -210,7 +212,9 @@ impl Conversation {
         {
             return Failure::postgres("42P02", format!("there is no parameter {parameter}")).at(at);
         }
-        let prepared = prepared.filter(|prepared| prepared.statement.form() != Form::Lookup);
+        let is_own_text = self.steps.front().is_some_and(|step| !matches!(step.reply, Reply::Plan));
+        let prepared =
+            prepared.filter(|prepared| is_own_text && prepared.statement.form() != Form::Lookup);
         match report
             .position()
             .zip(prepared)

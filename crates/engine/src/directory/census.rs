@@ -160,7 +160,7 @@ impl Directory {
         }
     }
 
-    fn counts_by<K: Ord>(&self, key: fn(&Client) -> &K) -> BTreeMap<&K, Counts> {
+    pub(super) fn counts_by<K: Ord>(&self, key: fn(&Client) -> &K) -> BTreeMap<&K, Counts> {
         let mut sums = BTreeMap::<_, Counts>::new();
         for client in self.clients.values() {
             *sums.entry(key(client)).or_default() += client.status.counts();

@@ -12,6 +12,7 @@ mod site;
 #[cfg(test)]
 mod tests;
 mod upkeep;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use census::{AgentFigures, Census, ClientFigures, DatabaseFigures};
 pub use names::unmatched_names;
 use roster::Roster;
 pub(crate) use site::{Site, no_such_database};
+pub use usage::{USAGE_MINUTES, Usage};
 
 pub(crate) struct Directory {
     pub config: Arc<Config>,
@@ -44,6 +46,8 @@ pub(crate) struct Directory {
     pub register: Arc<Register>,
     last_agent: u32,
     sampled: Instant,
+    usage: Usage,
+    usage_sampled: Instant,
     /// Every database is, whatever its own state.
     pub is_paused: bool,
     /// The databases were paused by a KILL of them all.
@@ -59,6 +63,8 @@ struct Member {
     last_used: Instant,
     /// Of the clients that have left.
     past: Counts,
+    /// All that `usage` has counted.
+    sampled: Counts,
 }
 
 impl Directory {
@@ -74,6 +80,8 @@ impl Directory {
             register: Arc::default(),
             last_agent: 0,
             sampled: Instant::now(),
+            usage: Usage::new(),
+            usage_sampled: Instant::now(),
             is_paused: false,
             is_killed: false,
             is_closing: false,
@@ -127,6 +135,6 @@ impl Directory {
 impl Member {
     fn new(agent: Agent) -> Self {
         let (agent, past) = (Arc::new(agent), Counts::default());
-        Self { agent, clients: 0, last_used: Instant::now(), past }
+        Self { agent, clients: 0, last_used: Instant::now(), past, sampled: past }
     }
 }

@@ -12,9 +12,15 @@ const AGENT_IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 /// For a name that was asked for, but that nobody could log in to.
 const UNPROVEN_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
+const USAGE_PERIOD: Duration = Duration::from_secs(5);
+
 impl Directory {
     pub fn tend(&mut self) {
         let (config, now) = (self.config.clone(), Instant::now());
+        if now - self.usage_sampled >= USAGE_PERIOD && !config.operators.is_empty() {
+            self.usage_sampled = now;
+            self.sample_usage();
+        }
         self.members.retain(|who, member| {
             member.clients > 0
                 || who.is_declared(&config)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use pgleash_ledger::store::{Amount, Changes, StoreError};
+use pgleash_ledger::store::{Amount, Changes, Spent, StoreError};
 use serde::Serialize;
 
 use super::Registrar;
@@ -43,6 +43,10 @@ pub(super) fn time(time: Timestamp) -> String {
 }
 
 impl Registrar<'_> {
+    pub fn spent(&self) -> Result<Vec<Spent>, StoreError> {
+        self.store.spent(Timestamp::now())
+    }
+
     pub fn list(&self) -> Result<Vec<AgentListing>, StoreError> {
         let (Changes { agents, credentials, .. }, now) =
             (self.store.changes_since(0)?, Timestamp::now());
@@ -77,7 +81,10 @@ impl Registrar<'_> {
             let policy = agent.policy.as_ref().and_then(|name| self.config.policies.get(name));
             agent.used = policy.and_then(|it| it.budget).map(|_| Used::default());
         }
-        for (name, Amount { microseconds, rows, bytes }) in self.store.spent(now)? {
+        for periods in self.store.spent(now)?.chunk_by(|a, b| a.agent == b.agent) {
+            let name = periods[0].agent.clone();
+            let Amount { microseconds, rows, bytes } =
+                periods.iter().fold(Amount::default(), |sum, it| sum + it.amount);
             let used = Used { seconds: (microseconds / 1000) as f64 / 1000.0, rows, bytes };
             all.entry(name).or_insert_with(other).used = Some(used);
         }

@@ -85,6 +85,18 @@ pub struct Actor<'a> {
     pub address: Option<&'a str>,
 }
 
+impl<'a> Actor<'a> {
+    pub(crate) fn record(self) -> Record<'a> {
+        Record {
+            event: Event::Operator,
+            agent: self.name,
+            door: self.door,
+            client: self.address,
+            ..Record::default()
+        }
+    }
+}
+
 /// Every call blocks.
 pub struct Registrar<'a> {
     pub(super) config: &'a Config,

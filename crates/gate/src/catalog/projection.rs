@@ -25,7 +25,12 @@ impl Projection {
             |number: &i16| self.columns.iter().find(|it| it.1 == *number).map_or(0, |it| it.0);
         let lend = |index: &Index| {
             let columns: Box<[_]> = index.columns.iter().map(in_view).collect();
-            Index { relation: self.view, is_key: index.is_key && !columns.contains(&0), columns }
+            Index {
+                relation: self.view,
+                is_key: index.is_key && !columns.contains(&0),
+                columns,
+                ..*index
+            }
         };
         let indexes = table.indexes.iter().map(lend).collect();
         if let Some(view) = relations.get_mut(self.view) {
@@ -39,6 +44,15 @@ impl Catalog {
         self.projections
             .get(&view)
             .is_some_and(|it| it.columns.iter().any(|(own, _)| *own == column))
+    }
+
+    /// Whether a filter on this column of a view can reach the table's own.
+    pub(crate) fn passes_column(&self, view: &Relation, name: &str) -> bool {
+        (1..).zip(&view.column_names).any(|(number, own)| {
+            **own == *name
+                && (!self.projections.contains_key(&view.oid)
+                    || self.shows_unmasked(view.oid, number))
+        })
     }
 
     pub fn origin_of(&self, view: u32) -> Option<Origin<'_>> {

@@ -62,6 +62,11 @@ impl Relation {
         all.filter(|(_, oid)| **oid != 0).map(|(name, oid)| (&**name, *oid))
     }
 
+    /// `None` for 0, which in an index is an expression.
+    pub fn column_name(&self, number: i16) -> Option<&str> {
+        self.column_names.get(usize::try_from(number - 1).ok()?).map(|name| &**name)
+    }
+
     pub fn is_view(&self) -> bool {
         matches!(self.kind, 'v' | 'm')
     }
@@ -78,6 +83,7 @@ pub(crate) struct Projection {
     pub is_intact: bool,
 }
 
+/// A partition key counts as one, since it narrows a read too.
 #[derive(Deserialize)]
 pub(crate) struct Index {
     pub relation: Oid,
@@ -85,6 +91,8 @@ pub(crate) struct Index {
     pub columns: Box<[i16]>,
     /// Ordinary equality on all the columns finds at most one row, at any moment.
     pub is_key: bool,
+    /// It covers only some rows, or is not valid yet.
+    pub is_partial: bool,
 }
 
 #[derive(Deserialize)]

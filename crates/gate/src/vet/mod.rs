@@ -24,6 +24,16 @@ pub(crate) struct Reach {
     pub depends_on_agent: bool,
     pub runs_foreign_code: bool,
     pub resolves_late: bool,
+    pub relations: Vec<Reached>,
+}
+
+/// One of the users' tables and views that a statement reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Reached {
+    pub oid: Oid,
+    pub with_children: bool,
+    /// The relation in the statement's own text that leads to it, unless a function does.
+    pub named: Option<Oid>,
 }
 
 /// Who answers for a reference.
@@ -71,6 +81,15 @@ pub(crate) fn vet(context: &Context, references: &[(Reference, Location)]) -> Re
         vet.follow(&step, Trust::Agent, [reference.clone()]);
     }
     while let Some(step) = vet.pending.pop_front() {
+        if let Reference::Relation { oid, with_children } = step.reference
+            && !is_built_in(oid)
+        {
+            let named = match references[step.root].0 {
+                Reference::Relation { oid, .. } => Some(oid),
+                _ => None,
+            };
+            vet.reach.relations.push(Reached { oid, with_children, named });
+        }
         match vet.visit(&step) {
             Err(_) if step.trust == Trust::Waived => vet.note_foreign_code(),
             Err(refusal) => {

@@ -1,6 +1,7 @@
-//! The state store: agents, credentials, revocations and spending, in SQLite. Several processes
-//! may have it open at once. Every call blocks.
+//! The state store: agents, credentials, revocations, spending and reviews, in SQLite. Several
+//! processes may have it open at once. Every call blocks.
 
+mod reviews;
 mod roster;
 mod spending;
 
@@ -12,12 +13,15 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+pub use reviews::{ReviewAmendment, StoredReview};
 pub use roster::{Amendment, Changes, StoredAgent, StoredCredential};
-pub use spending::{Amount, Entry, Period};
+pub use spending::{Amount, Entry, Period, Spent};
 
 pub const FILE: &str = "state.db";
+/// What takes a store from each format to the next.
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
 /// Kept as SQLite's `user_version`.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long another process's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -106,11 +110,11 @@ fn connect(path: &Path) -> Result<(Connection, u64), Fault> {
     use_write_ahead_log(&connection)?;
     let format =
         |it: &Connection| it.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-    if format(&connection)? == 0 {
+    if format(&connection)? < FORMAT {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if format(&transaction)? == 0 {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "user_version", FORMAT)?;
+        for (migration, next) in MIGRATIONS.iter().zip(1..).skip(format(&transaction)? as usize) {
+            transaction.execute_batch(migration)?;
+            transaction.pragma_update(None, "user_version", next)?;
         }
         transaction.commit()?;
     }

@@ -204,7 +204,7 @@ fn credential(row: &Row) -> rusqlite::Result<StoredCredential> {
     })
 }
 
-fn time(row: &Row, column: usize) -> rusqlite::Result<Option<Timestamp>> {
+pub(super) fn time(row: &Row, column: usize) -> rusqlite::Result<Option<Timestamp>> {
     let read = |millis| {
         Timestamp::from_millisecond(millis)
             .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(column, millis))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
+use super::roster::time;
 use super::{Store, StoreError};
 
 /// A window slides in this many steps.
@@ -33,6 +34,14 @@ pub struct Period {
     pub amount: Amount,
 }
 
+/// What one agent has used for one tenant, in the period that ends at `until`.
+pub struct Spent {
+    pub agent: String,
+    pub tenant: String,
+    pub until: Timestamp,
+    pub amount: Amount,
+}
+
 impl Add for Amount {
     type Output = Self;
 
@@ -54,16 +63,22 @@ impl Neg for Amount {
 }
 
 impl Store {
-    /// What each agent has used within its window, for all its tenants together.
-    pub fn spent(&self, now: Timestamp) -> Result<Vec<(String, Amount)>, StoreError> {
-        let sql = "select agent, sum(microseconds), sum(rows), sum(bytes) from spending where forget_at > ? group by agent";
+    /// All that is still within its window, by agent, tenant and time.
+    pub fn spent(&self, now: Timestamp) -> Result<Vec<Spent>, StoreError> {
+        let sql = "select agent, tenant, until, microseconds, rows, bytes from spending where forget_at > ? order by 1, 2, 3";
         self.read(|connection| {
             let mut statement = connection.prepare(sql)?;
             let found = statement.query_map([now.as_millisecond()], |row| {
-                Ok((
-                    row.get(0)?,
-                    Amount { microseconds: row.get(1)?, rows: row.get(2)?, bytes: row.get(3)? },
-                ))
+                Ok(Spent {
+                    agent: row.get(0)?,
+                    tenant: row.get(1)?,
+                    until: time(row, 2)?.unwrap_or_default(),
+                    amount: Amount {
+                        microseconds: row.get(3)?,
+                        rows: row.get(4)?,
+                        bytes: row.get(5)?,
+                    },
+                })
             })?;
             found.collect()
         })

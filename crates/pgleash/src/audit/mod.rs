@@ -2,7 +2,6 @@
 
 mod print;
 mod replay;
-mod when;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use pgleash_ledger::{Filter, Item};
+use pgleash_ledger::{Filter, Item, parse_time};
 
 use print::Printer;
 
@@ -66,10 +65,10 @@ struct Scope {
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
     /// From this time on: 15m, 2d, 2027-01-04, 2027-01-04T09:30 (UTC unless it has an offset)
-    #[arg(long, value_name = "TIME", value_parser = when::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
     /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = when::parse)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     until: Option<Timestamp>,
 }
 

@@ -1,10 +1,8 @@
 //! Judging one message for an agent, against the live catalog.
 
-use std::io;
-
-use anyhow::{Context as _, ensure};
-use pgleash_engine::{Barred, Standpoints};
-use pgleash_gate::{Approved, Gate, Refusal};
+use anyhow::Context as _;
+use pgleash_engine::review::examine;
+use pgleash_gate::{Approved, Refusal};
 use pgleash_policy::Config;
 use serde_json::json;
 
@@ -15,33 +13,19 @@ const EXCERPT: usize = 60;
 
 pub(super) async fn judge(config: &Config, args: &Args) -> anyhow::Result<Report> {
     let visitor = args.subject.visitor(config)?;
-    let sql = match args.statement.as_deref() {
-        None | Some("-") => {
-            io::read_to_string(io::stdin()).context("the statement must be UTF-8 text")?
-        }
-        Some(sql) => sql.to_owned(),
-    };
-    let sql = sql.trim_start_matches('\u{feff}');
-    ensure!(!sql.trim().is_empty(), "no statement was given");
-    let mut standpoint = match Standpoints::default().take(config, &visitor).await {
-        Ok(standpoint) => standpoint,
-        Err(Barred::Refused(failure)) if failure.rule() == Some("sql") => {
-            let message = failure.message().to_owned();
-            let refusal = Refusal::new("42501", "sql", message);
-            return Ok(refused(sql, &refusal));
-        }
-        Err(barred) => {
-            return Err(barred).with_context(|| format!("databases.{}", visitor.database));
-        }
-    };
-    Ok(match standpoint.judge(&Gate::new(0), &sql.into(), None, &[]) {
-        Ok(verdict) => allowed(&verdict),
-        Err(refusal) => refused(sql, &refusal),
+    let sql = &crate::terminal::statement(args.statement.as_deref())?;
+    let examined = examine(config, &visitor, sql, false)
+        .await
+        .with_context(|| format!("databases.{}", visitor.database))?;
+    Ok(match &examined.verdict {
+        Ok(verdict) => allowed(verdict, examined.remark()),
+        Err(refusal) => refused(sql, refusal),
     })
 }
 
-fn allowed(verdict: &[Approved]) -> Report {
-    let notices: Vec<_> = verdict.iter().filter_map(Approved::notice).collect();
+fn allowed(verdict: &[Approved], remark: Option<String>) -> Report {
+    let notices: Vec<_> =
+        verdict.iter().filter_map(Approved::notice).chain(remark.as_deref()).collect();
     let row_cap =
         verdict.iter().filter(|approved| !approved.is_housekeeping()).map(Approved::row_cap).max();
     let cap = row_cap.map(|cap| format!(", up to {cap} rows")).unwrap_or_default();

@@ -69,6 +69,7 @@ impl Doors {
         listeners: Listeners,
         engine: &Arc<Engine>,
     ) -> anyhow::Result<Accepting> {
+        engine.announce_reviews();
         // The probes go on answering while sessions drain.
         if let Some(listener) = listeners.http {
             let toolbox = Toolbox::new(Arc::clone(engine))?;

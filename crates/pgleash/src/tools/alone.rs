@@ -47,6 +47,7 @@ impl Alone {
         self.engine.shutdown_in(Shutdown::Immediate).await;
         self.engine.abandoned_work_stopped().await;
         self.engine.settle_budgets().await;
+        self.engine.store_sightings().await;
         self.audit.tick();
     }
 }

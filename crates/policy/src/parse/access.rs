@@ -10,7 +10,7 @@ use super::node::{Node, Result, Table};
 use crate::policy::audit_allowance;
 use crate::{
     Agent, Amended, Budget, Database, InventoryFile, McpLimits, Mode, ModelFile, Names, OnLimit,
-    Policy, Secret,
+    PlanLimits, Policy, Secret,
 };
 
 const DATABASE_KEYS: &[&str] = &[
@@ -78,7 +78,7 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
         };
     }
     table.inert("writer", Node::dsn)?;
-    table.inert("clone", Node::dsn)?;
+
     let password = table.optional("password", Node::upstream_password)?;
     let dsn = |node: &Node| {
         let (dsn, password) = (node.dsn()?, password.clone());
@@ -104,6 +104,7 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
     Ok(Some(Database {
         description,
         replicas: table.or("replicas", Vec::new(), |list| list.list(dsn))?,
+        clone: table.optional("clone", Node::dsn)?,
         tenancy,
         inventory: (table.optional("inventory", Node::path)?)
             .map(|path| InventoryFile { path, listed: Arc::default() }),
@@ -176,6 +177,7 @@ pub(super) fn policy(
         login: table.optional("login", Node::login)?,
         settings: settings(&table)?,
         mcp: table.or("mcp", default.mcp, |node| mcp_limits(node, default.mcp))?,
+        plan: table.or("plan", default.plan, |node| plan_limits(node, default.plan))?,
         max_connections: table.or("max_connections", default.max_connections, Node::connections)?,
         audit_bytes_per_minute: table.or(
             "audit_bytes_per_minute",
@@ -201,6 +203,15 @@ fn mcp_limits(node: &Node, default: McpLimits) -> Result<McpLimits> {
     })
 }
 
+fn plan_limits(node: &Node, default: PlanLimits) -> Result<PlanLimits> {
+    let table = node.table(&["enabled", "large_table", "max_cost"])?;
+    Ok(PlanLimits {
+        is_enabled: table.or("enabled", default.is_enabled, Node::boolean)?,
+        large_table: table.or("large_table", default.large_table, Node::size)?,
+        max_cost: table.optional("max_cost", Node::rows)?,
+    })
+}
+
 fn budget(node: &Node) -> Result<Budget> {
     let table = node.table(&["window", "time", "rows", "bytes"])?;
     let rows = table.optional("rows", Node::rows)?;
@@ -218,8 +229,6 @@ fn budget(node: &Node) -> Result<Budget> {
 }
 
 fn check_inert_policy_keys(policy: &Table) -> Result<()> {
-    policy
-        .inert("plan", |node| node.table(&["large_table"])?.optional("large_table", Node::size))?;
     policy.inert("writes", |node| {
         let table = node.table(&["tables", "max_rows", "approval"])?;
         table.optional("tables", |list| list.list(Node::name))?;

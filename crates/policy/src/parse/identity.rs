@@ -1,4 +1,4 @@
-//! The sections about who vouches for agents: `[issuers.*]` and `[operators.*]`.
+//! Who vouches for agents and their queries: `[issuers.*]`, `[operators.*]` and `[review]`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use toml::de::DeValue;
 
 use super::node::{Node, Result, Table};
 use super::section;
-use crate::{ClaimRule, Config, Issuer, Keys, TenantSource, is_private_url};
+use crate::{ClaimRule, Config, Issuer, Keys, Review, Secret, TenantSource, is_private_url};
 
 const ISSUER_KEYS: &[&str] =
     &["url", "audience", "keys", "ca", "token", "name_claim", "label_claim", "rules"];
@@ -18,6 +18,7 @@ impl Config {
         self.operators = section(root, "operators", |_, node| {
             node.table(&["token"])?.required("token", Node::secret)
         })?;
+        self.review = root.or("review", Review::default(), review)?;
         let issuers = section(root, "issuers", |name, node| self.issuer(name, node).map(Arc::new))?;
         let mut seen = BTreeMap::new();
         for (name, issuer) in &issuers {
@@ -104,6 +105,25 @@ impl Config {
         }
         Ok(ClaimRule { claims, policy, tenant })
     }
+}
+
+fn review(node: &Node) -> Result<Review> {
+    let table = node.table(&["webhook", "public_url"])?;
+    let web_url = |node: &Node| {
+        let text = node.text()?.trim();
+        match ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme)) {
+            true => Ok(text.trim_end_matches('/').to_owned()),
+            false => Err(node.error("expected an http:// or https:// URL")),
+        }
+    };
+    let webhook = |node: &Node| match node.secret()? {
+        literal @ Secret::Literal(_) => web_url(node).map(|_| literal),
+        elsewhere => Ok(elsewhere),
+    };
+    Ok(Review {
+        webhook: table.optional("webhook", webhook)?,
+        public_url: table.optional("public_url", web_url)?,
+    })
 }
 
 fn owned(node: &Node) -> Result<String> {

@@ -40,6 +40,7 @@ const ROOT_KEYS: &[&str] = &[
     "agents",
     "issuers",
     "operators",
+    "review",
 ];
 
 impl Config {

@@ -6,16 +6,13 @@ use serde_json::Value as Json;
 use toml::de::DeValue;
 
 use super::node::{Node, Result};
-use crate::vetted::RESERVED_NAMES;
-use crate::{ParameterKind, QueryParameter, VettedQuery};
 
-/// The longest name of a tool or argument that every model's API takes.
-const MAX_NAME_BYTES: usize = 64;
+use crate::{ParameterKind, QueryParameter, VettedQuery, check_argument_name, check_tool_name};
 
 pub(super) fn queries(node: &Node) -> Result<BTreeMap<String, VettedQuery>> {
-    let entry = |(name, node): &(&str, Node)| match RESERVED_NAMES.contains(name) {
-        true => Err(node.error("this name is reserved for a tool of pgleash's own")),
-        false => Ok((tool_name(node, name)?, query(node)?)),
+    let entry = |(name, node): &(&str, Node)| {
+        check_tool_name(name).map_err(|why| node.error(why))?;
+        Ok(((*name).to_owned(), query(node)?))
     };
     node.entries()?.iter().map(entry).collect()
 }
@@ -43,7 +40,7 @@ fn parameter(node: &Node) -> Result<QueryParameter> {
     let table = node.table(&["name", "type", "description", "default", "optional", "choices"])?;
     let (kind, is_list) = table.required("type", parameter_type)?;
     let mut parameter = QueryParameter {
-        name: table.required("name", |name| tool_name(name, name.text()?))?,
+        name: table.required("name", argument_name)?,
         description: table.optional("description", Node::text)?.map(str::to_owned),
         kind,
         is_list: false,
@@ -58,14 +55,10 @@ fn parameter(node: &Node) -> Result<QueryParameter> {
 }
 
 fn parameter_type(node: &Node) -> Result<(ParameterKind, bool)> {
-    let text = node.text()?.trim();
-    let element = text.strip_suffix("[]");
-    let is_meant = |kind: &ParameterKind| kind.name().eq_ignore_ascii_case(element.unwrap_or(text));
-    let kind = ParameterKind::ALL.into_iter().find(is_meant).ok_or_else(|| {
+    ParameterKind::parse(node.text()?.trim()).ok_or_else(|| {
         let names = ParameterKind::ALL.map(ParameterKind::name).join("`, `");
         node.error(format!("expected one of `{names}`, with `[]` for a list"))
-    })?;
-    Ok((kind, element.is_some()))
+    })
 }
 
 fn value_of(parameter: &QueryParameter, node: &Node) -> Result<Json> {
@@ -94,14 +87,7 @@ fn json(node: &Node) -> Result<Json> {
     })
 }
 
-fn tool_name(node: &Node, name: &str) -> Result<String> {
-    let is_valid = name.len() <= MAX_NAME_BYTES
-        && name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
-    match is_valid {
-        true => Ok(name.to_owned()),
-        false => Err(node.error(format!(
-            "a name starts with a letter, and has up to {MAX_NAME_BYTES} letters, digits, `_` and `-`"
-        ))),
-    }
+fn argument_name(node: &Node) -> Result<String> {
+    let name = node.text()?;
+    check_argument_name(name).map(|()| name.to_owned()).map_err(|why| node.error(why))
 }

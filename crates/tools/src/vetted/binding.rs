@@ -20,7 +20,7 @@ impl Statement {
     /// So in such a test a constant stands for it: NULL or true, as its value among `texts` is.
     pub fn of(query: &VettedQuery, texts: &[Option<String>]) -> Self {
         let mut sql = query.sql.clone();
-        let mut types: Vec<_> = query.parameters.iter().map(type_oid).collect();
+        let mut types: Vec<_> = query.parameters.iter().map(QueryParameter::type_oid).collect();
         let all = if types.contains(&0) { lexemes(&query.sql) } else { Vec::new() };
         for (at, lexeme) in all.iter().enumerate().rev() {
             let Some(index) = lexeme.parameter().and_then(|number| number.checked_sub(1)) else {
@@ -101,20 +101,4 @@ pub(super) fn text(declared: &QueryParameter, value: &Json) -> Result<Option<Str
         }
         None => single(value),
     }
-}
-
-fn type_oid(parameter: &QueryParameter) -> u32 {
-    let (single, array) = match parameter.kind {
-        // Like a quoted constant it takes the type that its place needs, such as an enum.
-        ParameterKind::String => (0, 0),
-        ParameterKind::Integer => (20, 1016),
-        ParameterKind::Number => (1700, 1231),
-        ParameterKind::Boolean => (16, 1000),
-        ParameterKind::Date => (1082, 1182),
-        ParameterKind::Timestamp => (1114, 1115),
-        ParameterKind::Timestamptz => (1184, 1185),
-        ParameterKind::Uuid => (2950, 2951),
-        ParameterKind::Json => (3802, 3807),
-    };
-    if parameter.is_list { array } else { single }
 }

@@ -1,6 +1,8 @@
-//! The operator's named SQL, each query as a tool of its own.
+//! Named SQL from the config and from reviews, each query as a tool of its own.
 
 mod binding;
+
+use std::collections::BTreeMap;
 
 use pgleash_engine::{Extent, Parameter, Reader};
 use pgleash_gate::Catalog;
@@ -18,13 +20,27 @@ const ADVICE: Advice = Advice {
 };
 
 /// The queries that `policy` gives its agents in `database`.
-pub(crate) fn declared<'a>(
+fn declared<'a>(
     config: &'a Config,
     policy: &'a Policy,
     database: &str,
 ) -> impl Iterator<Item = (&'a String, &'a VettedQuery)> + use<'a> {
     let queries = config.databases.get(database).map(|database| &database.queries);
     queries.into_iter().flatten().filter(|(name, _)| policy.has_query(name))
+}
+
+/// The same, and those that reviewers have `approved` under a name that the config leaves free.
+pub(crate) fn offered<'a>(
+    config: &'a Config,
+    approved: &'a BTreeMap<String, VettedQuery>,
+    policy: &'a Policy,
+    database: &str,
+) -> impl Iterator<Item = (&'a String, &'a VettedQuery)> + use<'a> {
+    let own = config.databases.get(database).map(|database| &database.queries);
+    let is_offered = move |(name, _): &(&String, _)| {
+        policy.has_query(name) && own.is_none_or(|it| !it.contains_key(*name))
+    };
+    declared(config, policy, database).chain(approved.iter().filter(is_offered))
 }
 
 /// The operator's SQL passes the gate like any other, so a policy that forbids what it reads hides it.
@@ -42,7 +58,13 @@ pub(crate) fn definition(name: &str, query: &VettedQuery) -> Definition {
 
 pub(crate) async fn run(call: &mut Call<'_>) -> Result<String, ToolError> {
     let (config, policy) = (call.toolbox.engine.config(), call.policy.clone());
-    let found = declared(&config, &policy, &call.visitor.database).find(|it| it.0 == call.tool);
+    let database = &call.visitor.database;
+    // An approved query meets the plan gate, which holds it to its approved plan.
+    if declared(&config, &policy, database).any(|it| it.0 == call.tool) {
+        call.runs_vetted_query();
+    }
+    let approved = call.toolbox.engine.approved_tools(database);
+    let found = offered(&config, &approved, &policy, database).find(|it| it.0 == call.tool);
     let query = match found {
         Some((_, it)) if !is_forbidden(it, &call.reader, &*call.reader.catalog().await?) => it,
         _ => return Err(call.unknown_tool().await),

@@ -73,8 +73,11 @@ document as (select
                 and indpred is null and indexprs is null
                 and indclass::oid[] <@ array(select oid from pg_opclass where opcdefault)
                 -- No collation, the default or "C": under these, equal means the same bytes.
-                and indcollation::oid[] <@ '{0,100,950}' as is_key
-        from pg_index where indrelid in (select oid from relations)
+                and indcollation::oid[] <@ '{0,100,950}' as is_key,
+      indpred is not null or not indisvalid as is_partial
+    from pg_index where indrelid in (select oid from relations)
+    union all
+    select partrelid::int8, (partattrs::int2[])[0:partnatts - 1], false, false from pg_partitioned_table
     ) i) as indexes,
     array(select json_build_array(owner::int8, fields) from trees where kind = 'view') as views,
     array(

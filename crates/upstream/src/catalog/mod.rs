@@ -1,7 +1,9 @@
 //! Loads the catalog snapshot that the gate judges against.
 
+use std::sync::Arc;
+
 use futures_util::future::join3;
-use pgleash_gate::Catalog;
+use pgleash_gate::{Catalog, Sizes};
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Error, Row};
 
@@ -16,6 +18,9 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY;
 
 /// At 50,000 tables, hash joins take half the time of an index lookup for each table.
 const HASH_JOINS: &str = "SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '32MB'";
+
+/// Measuring a table opens it, which for tens of thousands would swell the backend.
+const MEASURED_TABLES: i64 = 1000;
 
 /// Differs whenever a verdict could.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +52,21 @@ pub async fn fingerprint(client: &Client) -> Result<Fingerprint, Error> {
 pub async fn load(client: &Client, roles: &[String]) -> Result<Catalog, Error> {
     let row = query(client, BEGIN, include_str!("load.sql"), &[(&roles, Type::TEXT_ARRAY)]).await?;
     off_thread(move || row.try_get(0)).await.map(|Loaded(catalog)| catalog)
+}
+
+pub(crate) async fn sizes(client: &Client, catalog: Arc<Catalog>) -> Result<Sizes, UpstreamError> {
+    let begin = format!("{BEGIN}; {HASH_JOINS}; SET LOCAL lock_timeout = '100ms'");
+    let measure = async |tables: i64| {
+        query(client, &begin, include_str!("sizes.sql"), &[(&tables, Type::INT8)]).await
+    };
+    // A lock may have been taken since the query looked.
+    let row = match measure(MEASURED_TABLES).await {
+        Ok(row) => row,
+        Err(_) => measure(0).await?,
+    };
+    let json: String = row.try_get(0)?;
+    let sizes = off_thread(move || Sizes::parse(&json, &catalog)).await;
+    sizes.map_err(|error| UpstreamError::protocol(&error.to_string()))
 }
 
 pub(crate) async fn fingerprint_over(backend: &mut Backend) -> Result<String, UpstreamError> {

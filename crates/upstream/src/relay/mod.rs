@@ -74,8 +74,10 @@ enum Expected {
 enum Route {
     Client,
     Nowhere,
-    /// The one value comes back as [`Event::Setting`].
+    /// The one value comes back as [`Event::Value`].
     Setting,
+    /// The same, and it may be far longer.
+    Plan,
 }
 
 /// The rest of a frame that is too large to wait for.

@@ -9,6 +9,8 @@ use super::{Cap, Expected, Link, Meter, Remainder, Report, Route, Shape};
 
 /// Above any RowDescription or ParameterDescription.
 const MAX_DESCRIPTION: usize = 1024 * 1024;
+/// Room for a plan over ten thousand partitions.
+const MAX_PLAN: usize = 32 * 1024 * 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
@@ -16,8 +18,8 @@ pub enum Event {
     Reached,
     /// An agent's Execute has ended. The client has not been told.
     Ended(Ending),
-    /// The answer to [`Link::show`]; `None` if it is too long to keep.
-    Setting(Option<Vec<u8>>),
+    /// The answer to [`Link::show`] or [`Link::explain`]; `None` if it is too long to keep.
+    Value(Option<Vec<u8>>),
     /// A row did not fit. It and all that follow are dropped.
     Capped(Cap),
     /// A statement no longer has the types that its client was promised.
@@ -67,6 +69,11 @@ impl Link {
                 _ if size < frame::HEADER => return Err(Desync(tag)),
                 // A small row is waited for whole, since `forward_rows` may yet want it.
                 b'D' | b'd' if size <= Self::CHUNK => size,
+                b'D' if size <= MAX_PLAN
+                    && matches!(self.expected.front(), Some(Expected::Execute(Route::Plan))) =>
+                {
+                    size
+                }
                 b'D' | b'd' | b'S' | b'A' => frame::HEADER,
                 b'E' | b'N' => size.min(Report::MAX_SIZE),
                 _ if size > MAX_DESCRIPTION => return Err(Desync(tag)),
@@ -128,10 +135,10 @@ impl Link {
                 self.parameter_types = Fields(body).types().ok_or(Desync(tag))?;
                 return Ok(None);
             }
-            (b'D', Expected::Execute(Route::Setting)) => {
+            (b'D', Expected::Execute(Route::Setting | Route::Plan)) => {
                 let mut row = Fields(body);
                 let value = row.u16().and_then(|_| row.value()).flatten();
-                return Ok(Some(Event::Setting(value.map(<[u8]>::to_vec))));
+                return Ok(Some(Event::Value(value.map(<[u8]>::to_vec))));
             }
             (b'H' | b'c', Expected::Execute(Route::Client)) => {
                 forward(true);

@@ -79,6 +79,29 @@ impl Link {
         self.put_execute(PRIVATE_PORTAL, 0, Route::Nowhere);
     }
 
+    /// Asks for the plan of `statement`, which has just been bound to `arguments`. `sql` is its EXPLAIN.
+    pub fn explain(&mut self, statement: &Arc<Statement>, sql: &[u8], arguments: Arguments) {
+        // From its sixth run on Postgres may use one plan for all values, which is not the one judged.
+        self.forget(statement);
+        self.turn_to(statement);
+        self.put_parse(
+            Slot::Scratch,
+            &[statement.byline().as_bytes(), sql].concat(),
+            statement.types(),
+        );
+        self.close_explain();
+        self.put_bind(PRIVATE_PORTAL, Slot::Scratch, |body| {
+            body.extend_from_slice(arguments.parameters);
+            body.put_u16(0);
+        });
+        self.put_execute(PRIVATE_PORTAL, 0, Route::Plan);
+        self.suspect = self.soiled.then(Weak::new);
+    }
+
+    pub fn close_explain(&mut self) {
+        self.close_portal(PRIVATE_PORTAL);
+    }
+
     /// Runs the PREPARE `statement`, in place of whatever the backend knows as `name`.
     pub fn define(&mut self, name: &[u8], statement: &Arc<Statement>) {
         if self.defined.as_ptr() != Arc::as_ptr(statement) {

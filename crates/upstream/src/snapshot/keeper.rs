@@ -163,7 +163,7 @@ impl Keeper {
             })
         };
         let (fingerprint, moment, summed) = within(CHECK_TIMEOUT, check).await?;
-        let cost = at.elapsed();
+        let mut cost = at.elapsed();
         let roles = self.snapshot.roles.lock().len();
         let catalog = match &self.loaded {
             Some(known) if (&known.fingerprint, known.roles) == (&fingerprint, roles) => {
@@ -171,6 +171,13 @@ impl Keeper {
             }
             _ => Arc::new(within(LOAD_TIMEOUT, self.load(&source.client)).await?),
         };
+        if summed == at {
+            let began = Instant::now();
+            let sizes =
+                within(CHECK_TIMEOUT, catalog::sizes(&source.client, catalog.clone())).await?;
+            self.snapshot.sizes.store(Arc::new(sizes));
+            cost += began.elapsed();
+        }
         self.snapshot.confirm(catalog.clone(), at);
         self.loaded = Some(Loaded { catalog, roles, fingerprint, moment, summed });
         (self.in_use, *line) = (Some(server.id), Some(source));

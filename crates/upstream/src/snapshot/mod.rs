@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use parking_lot::Mutex;
-use pgleash_gate::Catalog;
+use pgleash_gate::{Catalog, Sizes};
 use pgleash_policy::Inventory;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -36,6 +36,8 @@ struct Confirmed {
 
 pub(crate) struct Snapshot {
     confirmed: ArcSwapOption<Confirmed>,
+    /// Stored before the catalog that they belong to.
+    pub sizes: ArcSwap<Sizes>,
     /// Every catalog is put under it.
     pub inventory: Option<Arc<Inventory>>,
     /// Those whose search paths the snapshot must resolve. It only grows.
@@ -55,6 +57,7 @@ impl Snapshot {
         let finished = Mutex::new(watch::Sender::default().subscribe());
         Self {
             confirmed,
+            sizes: ArcSwap::default(),
             inventory,
             roles: Mutex::new(roles),
             wanted,

@@ -1,10 +1,10 @@
-//! The times that `--since` and `--until` take.
+//! The times between which an operator searches.
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 
-pub fn parse(text: &str) -> Result<Timestamp, &'static str> {
+pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     parse_at(text.trim(), Timestamp::now()).ok_or(
         "expected an age such as 15m or 2d, or a time such as 2027-01-04, 2027-01-04T09:30 or 2027-01-04T09:30+01:00",
     )

@@ -1,0 +1,71 @@
+//! Review: a query that the plan gate refuses waits here until operators approve or reject it.
+//!
+//! An entry is its append-only records; `standing` says what they add up to. Serving processes keep
+//! every entry's standing in their `library`, and operators act at the `desk`.
+
+mod appraisal;
+mod desk;
+mod examination;
+mod library;
+mod likeness;
+mod queue;
+mod record;
+mod rehearsal;
+mod standing;
+mod terms;
+mod webhook;
+mod weighing;
+
+use std::path::Path;
+
+use pgleash_ledger::store::{Store, StoreError};
+
+use crate::{Barred, Failure};
+
+pub use desk::{Decision, Desk, Listed};
+pub use examination::{Examination, examine};
+pub(crate) use library::Library;
+pub use record::{Argument, Deed, Origin, Rehearsal, Request, ReviewRecord, Terms, Tool};
+pub use standing::{Review, Standing, State};
+pub use terms::{Liftable, Wishes};
+pub(crate) use weighing::Weighing;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReviewError {
+    #[error("there is no review {0:?}")]
+    Unknown(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Conflict(String),
+    /// The gate or the database has refused the query.
+    #[error("{}", .0.message().trim_start_matches("pgleash: "))]
+    Failed(#[from] Failure),
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<StoreError> for ReviewError {
+    fn from(error: StoreError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<Barred> for ReviewError {
+    fn from(barred: Barred) -> Self {
+        match barred {
+            Barred::Refused(failure) => failure.into(),
+            Barred::Unreachable(error) => Self::Unavailable(error.to_string()),
+        }
+    }
+}
+
+/// Runs `work` off the I/O threads, on a connection of its own.
+async fn with_store<T: Send + 'static>(
+    state_dir: &Path,
+    work: impl FnOnce(&Store) -> Result<T, ReviewError> + Send + 'static,
+) -> Result<T, ReviewError> {
+    let state_dir = state_dir.to_owned();
+    let done = tokio::task::spawn_blocking(move || work(&Store::open(&state_dir)?)).await;
+    done.unwrap_or_else(|_| Err(ReviewError::Unavailable("the proxy is stopping".into())))
+}

@@ -1,0 +1,59 @@
+//! How large a database's tables are. That changes all the time, so no verdict is keyed with it.
+
+use foldhash::HashMap;
+use pgleash_policy::PlanLimits;
+use serde::Deserialize;
+
+use crate::Approved;
+use crate::catalog::{Catalog, Oid};
+use crate::vet::Reached;
+
+#[derive(Default)]
+pub struct Sizes {
+    own: HashMap<Oid, Size>,
+    /// With partitions and children.
+    whole: HashMap<Oid, Size>,
+    largest: f64,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+pub(super) struct Size {
+    pub bytes: f64,
+    pub rows: f64,
+    /// Else `rows` is a guess, as is all that the planner says of the table.
+    pub is_counted: bool,
+}
+
+impl Sizes {
+    /// `json` lists each table that is not empty, as `[oid, [bytes, rows, is_counted]]`.
+    pub fn parse(json: &str, catalog: &Catalog) -> serde_json::Result<Self> {
+        let own: HashMap<Oid, Size> = serde_json::from_str::<Vec<_>>(json)?.into_iter().collect();
+        let mut whole = HashMap::<Oid, Size>::default();
+        for (oid, size) in &own {
+            for table in
+                catalog.family(Vec::from_iter(catalog.relations.get(*oid)), |it| &it.parents)
+            {
+                let sum = whole.entry(table.oid).or_default();
+                (sum.bytes, sum.rows) = (sum.bytes + size.bytes, sum.rows + size.rows);
+            }
+        }
+        let largest = whole.values().map(|size| size.bytes).fold(0.0, f64::max);
+        Ok(Self { own, whole, largest })
+    }
+
+    /// Whether the plan gate has anything to say of this query.
+    pub fn call_for_plan(&self, query: &Approved, limits: &PlanLimits) -> bool {
+        limits.is_enabled
+            && self.largest > limits.large_table.as_u64() as f64
+            && query.relations_to_weigh().iter().any(|table| self.if_large(table, limits).is_some())
+    }
+
+    pub(super) fn if_large(&self, table: &Reached, limits: &PlanLimits) -> Option<Size> {
+        let size = if table.with_children { &self.whole } else { &self.own }.get(&table.oid)?;
+        (size.bytes > limits.large_table.as_u64() as f64).then_some(*size)
+    }
+
+    pub(super) fn of(&self, table: Oid) -> Option<Size> {
+        self.own.get(&table).copied()
+    }
+}

@@ -1,0 +1,156 @@
+// The operator's console in Chromium; see ../../review/console.rs.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import pg from "pg";
+import { chromium } from "playwright-core";
+
+const [base, dsn, anasToken, bensToken, agentsToken, pictures] = process.argv.slice(2);
+const MARKUP = "</pre><script>document.title='owned'</script><img src=//evil.example onerror=x>";
+const COSTLY = `select u.country, count(*) as visits, $$${MARKUP}$$ as "<b>"
+from users u join activity a on a.user_id = u.id
+where a.day >= '2026-01-05' -- \u202e
+group by 1 order by 1`;
+
+const executablePath = execFileSync("sh", ["-c", "command -v chromium"], {
+  encoding: "utf8",
+}).trim();
+const browser = await chromium.launch({ executablePath });
+const faults = [];
+
+async function signIn(token, path) {
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+  page.on("pageerror", (error) => faults.push(error.message));
+  page.on("console", (it) => it.text().includes("Content Security") && faults.push(it.text()));
+  page.on("request", (it) => it.url().startsWith("http://127.0.0.1") || faults.push(it.url()));
+  page.on("dialog", (dialog) => dialog.accept());
+  await page.goto(`${base}/console/${path}`);
+  await look(page, "login");
+  await page.getByLabel("Operator's token").fill(token);
+  await press(page, "Sign in");
+  return page;
+}
+
+async function look(page, name) {
+  assert.notEqual(await page.title(), "owned");
+  assert.equal(await page.locator("main :is(script, b, img:not(h1 *))").count(), 0);
+  if (pictures) await page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
+}
+
+const press = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
+const see = (page, words) => page.getByText(words).filter({ visible: true }).first().waitFor();
+const go = (page, name) => page.getByRole("navigation").getByRole("link", { name }).first().click();
+
+const agent = new pg.Client(dsn);
+agent.on("error", () => {});
+await agent.connect();
+const outcome = (sql) =>
+  agent.query(sql).then(
+    (it) => it.rowCount,
+    (error) => error.code,
+  );
+assert.equal(await outcome(COSTLY), "42501");
+assert.equal(await outcome('=HYPERLINK("http://evil.example")'), "42601");
+assert.equal(await outcome("select * from users limit 850"), 850);
+
+await see(await signIn(agentsToken, "reviews"), "That is no operator's token.");
+
+// A review, from the queue to the second approval.
+const ana = await signIn(anasToken, "reviews");
+await see(ana, "select u.country");
+await look(ana, "queue");
+await ana.locator("a.id").click();
+await see(ana, "<U+202E>");
+assert.ok((await ana.locator("pre.sql").innerText()).includes(MARKUP));
+await look(ana, "pending");
+await press(ana, "Rehearse on the clone");
+await see(ana, "Sample rows");
+assert.equal(await ana.locator(".sample tbody tr").count(), 20);
+assert.deepEqual((await ana.locator(".sample td").allTextContents())[2], MARKUP);
+assert.ok((await ana.locator(".plan:visible li li .node.hot").count()) > 0);
+await look(ana, "rehearsed");
+await ana.getByRole("checkbox").check();
+await ana.getByLabel("Name of value 1").fill("since");
+await ana.getByLabel("Offer it as a tool").fill("visits");
+await press(ana, "Approve");
+await see(ana, "needs a description");
+await ana.getByLabel("What a model is told of it").fill("Visits by country");
+await press(ana, "Approve");
+await see(ana, "It needs a second, different reviewer.");
+assert.ok(await ana.getByRole("button", { name: "Approve" }).isDisabled());
+assert.equal(await outcome(COSTLY), "42501");
+
+const ben = await signIn(bensToken, `reviews/${await ana.locator("h1 .id").innerText()}`);
+await see(ben, "has endorsed it");
+await press(ben, "Approve");
+await see(ben, "Approved plan");
+await ben.emulateMedia({ colorScheme: "dark" });
+await look(ben, "approved");
+assert.equal(await outcome(COSTLY.replace("2026-01-05", "2026-01-06")), 50);
+
+// Another site on this host gets the cookie sent along, and achieves nothing.
+const form = `<form method=post action=${base}/console/agents><button name=revoke value=bot>Win</button></form>`;
+const site = createServer((_, response) =>
+  response.setHeader("content-type", "text/html").end(form),
+);
+await once(site.listen(0, "127.0.0.1"), "listening");
+await ben.goto(`http://127.0.0.1:${site.address().port}`);
+await press(ben, "Win");
+await see(ben, "sent by another site");
+site.close();
+
+await go(ana, "Try a statement");
+for (const [sql, words] of [
+  [`delete from users -- </textarea>${MARKUP}`, "DELETE is a write"],
+  ["select * from activity limit 5", "Up to 10,000 rows."],
+  ["select max(note) from activity", "would read all of public.activity"],
+]) {
+  await ana.getByRole("textbox", { name: "Statement" }).fill(sql);
+  await press(ana, "Check");
+  await see(ana, words);
+  assert.equal(await ana.locator("textarea").inputValue(), sql);
+  await look(ana, "try");
+}
+await press(ana, "Submit for review");
+await see(ana, "Queued for review.");
+
+// The list finds a new statement by itself.
+await go(ana, "Running");
+await see(ana, "Nothing is running");
+const sleeper = outcome(`select pg_sleep(600), '${MARKUP.replaceAll("'", "''")}'`);
+await see(ana, "pg_sleep(600)");
+await look(ana, "running");
+await press(ana, "Cancel");
+assert.equal(await sleeper, "57014");
+
+await go(ana, "Audit log");
+await see(ana, "review approve");
+await look(ana, "audit");
+await ana.getByLabel("Outcome").selectOption("refused");
+await ana.getByLabel("Agent").fill("bot");
+await press(ana, "Search");
+await ana.waitForURL(/outcome=refused/);
+assert.equal(await ana.locator("tbody tr").count(), 3);
+const [download] = await Promise.all([ana.waitForEvent("download"), press(ana, "Export CSV")]);
+const csv = await text(await download.createReadStream());
+assert.ok(csv.includes(`"'=HYPERLINK(""http://evil.example"")"`) && csv.includes(MARKUP), csv);
+assert.equal(csv.match(/"refused"/g).length, 3);
+
+await go(ana, "Agents");
+await see(ana, "3 refused");
+await see(ana, "900 of 1,000");
+await look(ana, "agents");
+await ana.setViewportSize({ width: 400, height: 800 });
+assert.ok(await ana.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+await press(ana, "Revoke");
+await see(ana, "Revoked bot.");
+await assert.rejects(new pg.Client(dsn).connect(), /revoked/);
+
+await press(ana, "Sign out");
+await ana.goto(`${base}/console/audit`);
+await see(ana, "Operator's token");
+assert.deepEqual(faults, []);
+await browser.close();

@@ -1,0 +1,166 @@
+//! What an approval lets through, and for how long.
+
+use std::fs;
+
+use pgleash_harness::{Postgres, Proxy, eventually};
+use serde_json::json;
+
+use super::{ANA, BEN, Scene, TOP, assert_fails, assert_has, review_id};
+use crate::PGLEASH;
+
+#[tokio::test]
+async fn constants_hold_unless_the_reviewer_frees_them_and_no_other_rule_is_lifted() {
+    let mut scene = Scene::open(|config| config).await;
+    let (id, other_kind) = (scene.refused(TOP).await, TOP.replace("none", "k10"));
+    assert_has(&scene.review(ANA, &["approve", &id]).ok(), &["as it stands"]);
+    let direct = scene.db.execute(TOP).await.rows();
+    assert_eq!(scene.proxy.other_agent().wire().await.run(TOP).await.ok().rows(), direct);
+    assert_has(&scene.proxy.cli(&["check", "--agent", "bot", TOP]).ok(), &[&id]);
+
+    assert_has(
+        &scene.refusal(&other_kind).await.message,
+        &["approved only with other constants", &id],
+    );
+    assert_eq!(scene.state(&id), "pending");
+    assert!(scene.passes(TOP).await);
+    scene.review(ANA, &["approve", &id, "--parameters"]).ok();
+    scene.proxy.restart().await;
+    assert!(scene.passes(&TOP.replace("none", "k20")).await);
+    assert!(!scene.passes(&TOP.replace("limit 3", "limit 4")).await);
+
+    assert!(scene.proxy.reload(scene.config.clone().policy("max_rows = 2")).await);
+    assert_eq!(scene.refusal(TOP).await.code, "54000");
+    assert!(scene.proxy.reload(scene.config.clone().policy("deny_tables = ['activity']")).await);
+    assert_has(&scene.refusal(TOP).await.message, &["is denied by policy"]);
+    assert_fails(scene.review(ANA, &["approve", &id]), "is denied by policy");
+
+    assert!(scene.proxy.reload(&scene.config).await);
+    assert_has(&scene.review(ANA, &["reject", &id]).ok(), &["earlier approval holds"]);
+    assert!(scene.passes(TOP).await);
+    scene.review(ANA, &["reject", &id]).ok();
+    eventually("the approval is gone", async || !scene.passes(TOP).await).await;
+}
+
+#[tokio::test]
+async fn an_approved_query_becomes_a_tool_and_returns_to_review_when_its_plan_drifts() {
+    let scene = Scene::open(|config| config).await;
+    let sql = "select count(note) from activity where day >= date '2026-02-01' and day < '2026-02-03' and user_id > -1";
+    let id = scene.json(&["submit", "--agent", "bot", sql])["id"].as_str().unwrap().to_owned();
+    let approve = |tool| {
+        scene.review(
+            ANA,
+            &[
+                "approve",
+                &id,
+                "--parameter",
+                "1=since",
+                "--parameter",
+                "2=until",
+                "--tool",
+                tool,
+                "--description",
+                "Counts a span.",
+            ],
+        )
+    };
+    assert_fails(approve("query"), "reserved");
+    assert_fails(scene.review(ANA, &["approve", &id, "--parameter", "9=x"]), "there is no value 9");
+    assert_has(&approve("span").ok(), &["span(since date, until date)"]);
+
+    let http = scene.proxy.http();
+    eventually("the tool is listed", async || {
+        http.list().await.iter().any(|it| it["name"] == "span")
+    })
+    .await;
+    let arguments = json!({"since": "2026-03-01", "until": "2026-03-04"});
+    assert_eq!(http.ok("span", arguments.clone()).await["rows"], json!([[900]]));
+    assert_eq!(
+        http.error("span", json!({"since": "2026-03-01'; --", "until": "2026-03-04"})).await["rule"],
+        "arguments"
+    );
+
+    scene.db.execute("drop index activity_day_idx").await;
+    let error = http.error("span", arguments.clone()).await;
+    assert_eq!([&error["rule"], &error["review"]], ["plan.drift", &id]);
+    assert_has(
+        &scene.review("", &["show", &id]).ok(),
+        &["pending", "Approved plan:", "activity_day_idx"],
+    );
+    scene.db.execute("create index on activity (day)").await;
+    assert_eq!(http.ok("span", arguments).await["rows"], json!([[900]]));
+
+    let other = scene.refused(TOP).await;
+    assert_fails(
+        scene.review(ANA, &["approve", &other, "--tool", "span", "--description", "x"]),
+        "has a tool of that name",
+    );
+}
+
+#[tokio::test]
+async fn an_unlimited_read_needs_two_reviewers_who_agree() {
+    let scene = Scene::open(|config| config).await;
+    let sql = "select count(*) from activity where note <> 'x'";
+    let id = scene.refused(sql).await;
+    assert_has(
+        &scene.review(ANA, &["approve", &id]).ok(),
+        &["Endorsed", "two different reviewers", "no LIMIT"],
+    );
+    assert_fails(scene.review(ANA, &["approve", &id]), "second, different reviewer");
+    assert_has(&scene.review(BEN, &["approve", &id, "--parameters"]).ok(), &["Endorsed"]);
+    assert!(!scene.passes(sql).await);
+    assert_has(&scene.review(ANA, &["approve", &id]).ok(), &["Approved", "1 value free"]);
+    assert!(scene.passes(&sql.replace('x', "y")).await);
+}
+
+#[tokio::test]
+async fn so_does_a_confidential_table_behind_its_view() {
+    let db = Postgres::shared().database().await;
+    db.execute("create table pay (id int primary key, amount int); insert into pay values (1, 2)")
+        .await;
+    let reader = db.owner.as_user(&format!("{}_reader", db.name), "secret");
+    let config = pgleash_harness::Config::new(&reader).database("inventory = 'inventory.toml'");
+    let config = config.set("operators.ana", &format!("token = '{ANA}'"));
+    let proxy = Proxy::new(PGLEASH, &config);
+    let inventory = "format = 1\n[tables.\"public.pay\"]\nsensitivity = 'confidential'\naccess = 'open'\ncolumns.id.access = 'open'";
+    fs::write(proxy.folder().join("inventory.toml"), inventory).unwrap();
+    proxy.cli(&["provision", "apply", "--admin", &db.admin.dsn()]).ok();
+    let scene = Scene { proxy, clone: reader, db, config };
+    let id =
+        scene.json(&["submit", "--agent", "bot", "select id from agent_api.pay limit 1"])["id"]
+            .take();
+    assert_has(
+        &scene.review(ANA, &["approve", id.as_str().unwrap()]).ok(),
+        &["Endorsed", "public.pay is confidential"],
+    );
+}
+
+#[tokio::test]
+async fn the_same_text_on_other_tables_is_another_entry() {
+    let scene = Scene::open(|config| config).await;
+    scene.db.execute("create schema old; create table old.activity as table activity").await;
+    let id = scene.refused(TOP).await;
+    scene.review(ANA, &["approve", &id]).ok();
+    let mut wire = scene.proxy.wire().await;
+    wire.run("set search_path = old").await.ok();
+    wire.run("table old.activity limit 1").await.ok();
+    assert_ne!(review_id(&wire.run(TOP).await.error().unwrap().message), id);
+    assert_eq!(scene.state(&id), "approved");
+}
+
+#[tokio::test]
+async fn records_of_format_1_still_decide() {
+    let mut scene = Scene::open(|config| config).await;
+    scene.proxy.kill();
+    fs::remove_dir_all(scene.proxy.folder().join("state")).unwrap();
+    fs::create_dir(scene.proxy.folder().join("state")).unwrap();
+    let store = rusqlite::Connection::open(scene.proxy.folder().join("state/state.db")).unwrap();
+    store.execute_batch(include_str!("store-2.sql")).unwrap();
+    scene.proxy.restart().await;
+    assert!(scene.passes(TOP).await);
+    assert_eq!(scene.proxy.http().ok("top", json!({"kind": "view"})).await["row_count"], 3);
+    let id = scene.json(&["list", "--all"])["reviews"][0]["id"].take();
+    assert_has(
+        &scene.review("", &["show", id.as_str().unwrap()]).ok(),
+        &["approved", "Rehearsed on the clone: 3 rows"],
+    );
+}
