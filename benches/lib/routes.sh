@@ -12,8 +12,9 @@ configure_pgleash() {
     token=$(cat pgleash.secrets/agent.token)
     set_key primary "\"${dsn[direct]}\"\\npool_size = $POOL_SIZE"
     # Every guard stays on. Only the rates and the budget are raised, to where they are counted and never reached.
+    # pgbench_accounts, at 134 MB, is made to count as a large table.
     lift_budget
-    set_key queries_per_minute '1000000000\nmcp = { queries_per_minute = 1000000000 }'
+    set_key queries_per_minute '1000000000\nmcp = { queries_per_minute = 1000000000 }\nplan = { large_table = "100MB" }'
     cat >>pgleash.toml <<END
 [policies.default]
 databases = ["bench"]

@@ -5,14 +5,14 @@ use std::fs;
 use pgleash_harness::{Postgres, Proxy, eventually};
 use serde_json::json;
 
-use super::{ANA, BEN, Scene, TOP, assert_fails, assert_has, review_id};
+use super::{DBA, LEAD, Scene, TOP, assert_fails, assert_has, review_id};
 use crate::PGLEASH;
 
 #[tokio::test]
 async fn constants_hold_unless_the_reviewer_frees_them_and_no_other_rule_is_lifted() {
     let mut scene = Scene::open(|config| config).await;
     let (id, other_kind) = (scene.refused(TOP).await, TOP.replace("none", "k10"));
-    assert_has(&scene.review(ANA, &["approve", &id]).ok(), &["as it stands"]);
+    assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["as it stands"]);
     let direct = scene.db.execute(TOP).await.rows();
     assert_eq!(scene.proxy.other_agent().wire().await.run(TOP).await.ok().rows(), direct);
     assert_has(&scene.proxy.cli(&["check", "--agent", "bot", TOP]).ok(), &[&id]);
@@ -23,7 +23,7 @@ async fn constants_hold_unless_the_reviewer_frees_them_and_no_other_rule_is_lift
     );
     assert_eq!(scene.state(&id), "pending");
     assert!(scene.passes(TOP).await);
-    scene.review(ANA, &["approve", &id, "--parameters"]).ok();
+    scene.review(DBA, &["approve", &id, "--parameters"]).ok();
     scene.proxy.restart().await;
     assert!(scene.passes(&TOP.replace("none", "k20")).await);
     assert!(!scene.passes(&TOP.replace("limit 3", "limit 4")).await);
@@ -32,12 +32,12 @@ async fn constants_hold_unless_the_reviewer_frees_them_and_no_other_rule_is_lift
     assert_eq!(scene.refusal(TOP).await.code, "54000");
     assert!(scene.proxy.reload(scene.config.clone().policy("deny_tables = ['activity']")).await);
     assert_has(&scene.refusal(TOP).await.message, &["is denied by policy"]);
-    assert_fails(scene.review(ANA, &["approve", &id]), "is denied by policy");
+    assert_fails(scene.review(DBA, &["approve", &id]), "is denied by policy");
 
     assert!(scene.proxy.reload(&scene.config).await);
-    assert_has(&scene.review(ANA, &["reject", &id]).ok(), &["earlier approval holds"]);
+    assert_has(&scene.review(DBA, &["reject", &id]).ok(), &["earlier approval holds"]);
     assert!(scene.passes(TOP).await);
-    scene.review(ANA, &["reject", &id]).ok();
+    scene.review(DBA, &["reject", &id]).ok();
     eventually("the approval is gone", async || !scene.passes(TOP).await).await;
 }
 
@@ -48,7 +48,7 @@ async fn an_approved_query_becomes_a_tool_and_returns_to_review_when_its_plan_dr
     let id = scene.json(&["submit", "--agent", "bot", sql])["id"].as_str().unwrap().to_owned();
     let approve = |tool| {
         scene.review(
-            ANA,
+            DBA,
             &[
                 "approve",
                 &id,
@@ -64,7 +64,7 @@ async fn an_approved_query_becomes_a_tool_and_returns_to_review_when_its_plan_dr
         )
     };
     assert_fails(approve("query"), "reserved");
-    assert_fails(scene.review(ANA, &["approve", &id, "--parameter", "9=x"]), "there is no value 9");
+    assert_fails(scene.review(DBA, &["approve", &id, "--parameter", "9=x"]), "there is no value 9");
     assert_has(&approve("span").ok(), &["span(since date, until date)"]);
 
     let http = scene.proxy.http();
@@ -91,7 +91,7 @@ async fn an_approved_query_becomes_a_tool_and_returns_to_review_when_its_plan_dr
 
     let other = scene.refused(TOP).await;
     assert_fails(
-        scene.review(ANA, &["approve", &other, "--tool", "span", "--description", "x"]),
+        scene.review(DBA, &["approve", &other, "--tool", "span", "--description", "x"]),
         "has a tool of that name",
     );
 }
@@ -102,13 +102,13 @@ async fn an_unlimited_read_needs_two_reviewers_who_agree() {
     let sql = "select count(*) from activity where note <> 'x'";
     let id = scene.refused(sql).await;
     assert_has(
-        &scene.review(ANA, &["approve", &id]).ok(),
+        &scene.review(DBA, &["approve", &id]).ok(),
         &["Endorsed", "two different reviewers", "no LIMIT"],
     );
-    assert_fails(scene.review(ANA, &["approve", &id]), "second, different reviewer");
-    assert_has(&scene.review(BEN, &["approve", &id, "--parameters"]).ok(), &["Endorsed"]);
+    assert_fails(scene.review(DBA, &["approve", &id]), "second, different reviewer");
+    assert_has(&scene.review(LEAD, &["approve", &id, "--parameters"]).ok(), &["Endorsed"]);
     assert!(!scene.passes(sql).await);
-    assert_has(&scene.review(ANA, &["approve", &id]).ok(), &["Approved", "1 value free"]);
+    assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["Approved", "1 value free"]);
     assert!(scene.passes(&sql.replace('x', "y")).await);
 }
 
@@ -119,7 +119,7 @@ async fn so_does_a_confidential_table_behind_its_view() {
         .await;
     let reader = db.owner.as_user(&format!("{}_reader", db.name), "secret");
     let config = pgleash_harness::Config::new(&reader).database("inventory = 'inventory.toml'");
-    let config = config.set("operators.ana", &format!("token = '{ANA}'"));
+    let config = config.set("operators.dba", &format!("token = '{DBA}'"));
     let proxy = Proxy::new(PGLEASH, &config);
     let inventory = "format = 1\n[tables.\"public.pay\"]\nsensitivity = 'confidential'\naccess = 'open'\ncolumns.id.access = 'open'";
     fs::write(proxy.folder().join("inventory.toml"), inventory).unwrap();
@@ -129,7 +129,7 @@ async fn so_does_a_confidential_table_behind_its_view() {
         scene.json(&["submit", "--agent", "bot", "select id from agent_api.pay limit 1"])["id"]
             .take();
     assert_has(
-        &scene.review(ANA, &["approve", id.as_str().unwrap()]).ok(),
+        &scene.review(DBA, &["approve", id.as_str().unwrap()]).ok(),
         &["Endorsed", "public.pay is confidential"],
     );
 }
@@ -139,7 +139,7 @@ async fn the_same_text_on_other_tables_is_another_entry() {
     let scene = Scene::open(|config| config).await;
     scene.db.execute("create schema old; create table old.activity as table activity").await;
     let id = scene.refused(TOP).await;
-    scene.review(ANA, &["approve", &id]).ok();
+    scene.review(DBA, &["approve", &id]).ok();
     let mut wire = scene.proxy.wire().await;
     wire.run("set search_path = old").await.ok();
     wire.run("table old.activity limit 1").await.ok();

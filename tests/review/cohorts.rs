@@ -3,7 +3,7 @@
 use pgleash_harness::Postgres;
 use serde_json::json;
 
-use super::{ANA, Scene, assert_has};
+use super::{DBA, Scene, assert_has};
 
 const UNFILTERED: &str = include_str!("../../docs/cohorts/unfiltered.sql");
 const BOUNDED: &str = include_str!("../../docs/cohorts/bounded.sql");
@@ -42,7 +42,7 @@ async fn the_unfiltered_join_is_refused_and_the_bounded_one_becomes_a_tool() {
         .concat();
     scene
         .review(
-            ANA,
+            DBA,
             &[
                 &["approve", id, "--tool", "retention", "--description", "Weekly retention"],
                 &names[..],

@@ -3,7 +3,7 @@
 use pgleash_harness::{Http, Run, TOKEN};
 use serde_json::json;
 
-use super::{ANA, BEN, Scene, TOP, assert_has};
+use super::{DBA, LEAD, Scene, TOP, assert_has};
 use crate::drivers::programs::node;
 
 /// tests/drivers/node/console.js has the steps. PGLEASH_TEST_SCREENSHOTS names a folder for each page's picture.
@@ -15,8 +15,8 @@ async fn an_operator_does_it_all_in_a_browser() {
     browser.args([
         &format!("http://{}", scene.proxy.http_address()),
         &scene.proxy.endpoint().dsn(),
-        ANA,
-        BEN,
+        DBA,
+        LEAD,
         TOKEN,
     ]);
     Run::of(browser.args(std::env::var_os("PGLEASH_TEST_SCREENSHOTS"))).ok();
@@ -36,13 +36,13 @@ async fn an_operator_does_it_all_in_a_browser() {
     assert_eq!(
         acts,
         [
-            "ana review re",
-            "ana review ap",
-            "ben review ap",
-            "ana review su",
-            "ana cancel ",
-            "ana audit exp",
-            "ana agent rev"
+            "dba review re",
+            "dba review ap",
+            "lead review ap",
+            "dba review su",
+            "dba cancel ",
+            "dba audit exp",
+            "dba agent rev"
         ]
     );
 }
@@ -75,15 +75,15 @@ async fn nothing_is_shown_or_done_without_a_session_and_its_own_form() {
         }
     }
     assert_eq!(log_in(&stranger, TOKEN).await.status, 401);
-    assert_eq!(log_in(&stranger.with("Origin", "http://localhost:3000"), ANA).await.status, 403);
-    assert_eq!(log_in(&stranger.with("Host", "evil.example"), ANA).await.status, 403);
+    assert_eq!(log_in(&stranger.with("Origin", "http://localhost:3000"), DBA).await.status, 403);
+    assert_eq!(log_in(&stranger.with("Host", "evil.example"), DBA).await.status, 403);
 
-    let login = log_in(&stranger, ANA).await;
+    let login = log_in(&stranger, DBA).await;
     let cookie = login.header("set-cookie").unwrap();
     assert_has(cookie, &["HttpOnly", "SameSite=Lax"]);
     assert_eq!(login.header("location"), Some("/console/reviews"));
-    let ana = stranger.with("Cookie", &format!("other=1; {}", cookie.split(';').next().unwrap()));
-    let page = ana.send("GET", &format!("/console/reviews/{id}"), "").await;
+    let dba = stranger.with("Cookie", &format!("other=1; {}", cookie.split(';').next().unwrap()));
+    let page = dba.send("GET", &format!("/console/reviews/{id}"), "").await;
     assert_has(
         page.header("content-security-policy").unwrap(),
         &["default-src 'none'", "frame-ancestors 'none'"],
@@ -92,24 +92,24 @@ async fn nothing_is_shown_or_done_without_a_session_and_its_own_form() {
     let (approve, form) =
         (format!("/console/reviews/{id}/approve"), format!("seal={seal}&records=1"));
     for (http, form) in [
-        (&ana, "records=1"),
-        (&ana, "seal=0&records=1"),
-        (&ana.with("Sec-Fetch-Site", "same-site"), &*form),
-        (&ana.with("Origin", "null"), &form),
+        (&dba, "records=1"),
+        (&dba, "seal=0&records=1"),
+        (&dba.with("Sec-Fetch-Site", "same-site"), &*form),
+        (&dba.with("Origin", "null"), &form),
     ] {
         assert_eq!(http.send("POST", &approve, form).await.status, 403);
     }
-    assert_eq!(ana.send("GET", &format!("{approve}?{form}"), "").await.status, 404);
-    assert_eq!(ana.call("query", json!({"sql": "select 1"})).await.status, 401);
+    assert_eq!(dba.send("GET", &format!("{approve}?{form}"), "").await.status, 404);
+    assert_eq!(dba.call("query", json!({"sql": "select 1"})).await.status, 401);
     assert_eq!(scene.state(&id), "pending");
-    assert_eq!(ana.send("POST", &approve, &form).await.status, 303);
-    assert_eq!(ana.send("POST", &approve, &form).await.status, 409);
+    assert_eq!(dba.send("POST", &approve, &form).await.status, 303);
+    assert_eq!(dba.send("POST", &approve, &form).await.status, 409);
 
     assert!(
         scene
             .proxy
-            .reload(scene.config.clone().set("operators.ana", "token = 'rotated-0123456789abcdef'"))
+            .reload(scene.config.clone().set("operators.dba", "token = 'rotated-0123456789abcdef'"))
             .await
     );
-    assert_eq!(ana.send("GET", "/console/reviews", "").await.status, 303);
+    assert_eq!(dba.send("GET", "/console/reviews", "").await.status, 303);
 }

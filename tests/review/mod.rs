@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use crate::PGLEASH;
 
-const ANA: &str = "ana-token-0123456789abcdef";
-const BEN: &str = "ben-token-0123456789abcdef";
+const DBA: &str = "dba-token-0123456789abcdef";
+const LEAD: &str = "lead-token-0123456789abcdef";
 /// It reads all of `activity`, and one reviewer can approve it.
 const TOP: &str = "select id, note from activity where kind <> 'none' order by note limit 3";
 
@@ -44,8 +44,8 @@ impl Scene {
         let clone = db.owner.in_database(&format!("{}_clone", db.name));
         let mut config = Config::new(&db.owner)
             .policy("plan.large_table = '4MB'\nqueries_per_minute = 100000\nmcp.queries_per_minute = 100000")
-            .set("operators.ana", &format!("token = '{ANA}'"))
-            .set("operators.ben", &format!("token = '{BEN}'"));
+            .set("operators.dba", &format!("token = '{DBA}'"))
+            .set("operators.lead", &format!("token = '{LEAD}'"));
         if has_clone {
             let copy = format!(
                 "create database {} template {} owner {}",
@@ -80,7 +80,7 @@ impl Scene {
     }
 
     fn json(&self, args: &[&str]) -> Value {
-        serde_json::from_str(&self.review(ANA, &[args, &["--json"]].concat()).ok()).unwrap()
+        serde_json::from_str(&self.review(DBA, &[args, &["--json"]].concat()).ok()).unwrap()
     }
 
     fn state(&self, id: &str) -> Value {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use super::{ANA, Scene, TOP, assert_fails, assert_has};
+use super::{DBA, Scene, TOP, assert_fails, assert_has};
 
 #[tokio::test]
 async fn a_shape_has_one_entry_and_an_agent_has_a_hundred() {
@@ -46,7 +46,7 @@ async fn a_shape_has_one_entry_and_an_agent_has_a_hundred() {
         .error("query", json!({"sql": "select min(note) from activity"}))
         .await;
     assert!(others["review"].is_string());
-    scene.review(ANA, &["reject", &id, "--note", "Use the summary table."]).ok();
+    scene.review(DBA, &["reject", &id, "--note", "Use the summary table."]).ok();
     assert_has(&hint(100).await, &["approve review"]);
     assert_has(
         &scene.refusal(TOP).await.other[&'H'],
@@ -75,7 +75,7 @@ async fn agents_and_operators_submit_and_only_operators_review() {
         ("show timezone", "review"),
     ] {
         assert_eq!(ask(sql).await.json()["error"]["rule"], rule);
-        assert!(!scene.review(ANA, &["submit", "--agent", "bot", sql]).succeeded());
+        assert!(!scene.review(DBA, &["submit", "--agent", "bot", sql]).succeeded());
     }
 
     let path = format!("/operator/reviews/{id}/approve");
@@ -90,19 +90,19 @@ async fn agents_and_operators_submit_and_only_operators_review() {
         (r#"{"tol": "x"}"#, 400),
         (r#"{"parameters": {"1": "kind"}}"#, 200),
     ] {
-        assert_eq!(scene.api(ANA).send("POST", &path, body).await.status, status, "{body}");
+        assert_eq!(scene.api(DBA).send("POST", &path, body).await.status, status, "{body}");
     }
     assert_eq!(ask(TOP).await.json()["may_run"], true);
     let record = scene.proxy.audit_of(&format!("review approve {id}")).pop().unwrap();
     assert_eq!(
         [&record["agent"], &record["door"], &record["message"]],
-        ["ana", "operator", "approved"]
+        ["dba", "operator", "approved"]
     );
 
     let body = json!({"agent": "other", "database": "shop", "sql": "select * from activity where id < $1", "params": ["5"]});
     let submitted =
-        scene.api(ANA).send("POST", "/operator/reviews", &body.to_string()).await.json();
-    assert_eq!([&submitted["state"], &submitted["records"][0]["by"]], ["pending", "ana"]);
+        scene.api(DBA).send("POST", "/operator/reviews", &body.to_string()).await.json();
+    assert_eq!([&submitted["state"], &submitted["records"][0]["by"]], ["pending", "dba"]);
 }
 
 #[tokio::test]
@@ -116,8 +116,8 @@ async fn records_are_only_added_and_an_export_changes_no_more_than_they_do() {
     let before = export();
     scene.refused(TOP).await;
     assert_eq!(export(), before);
-    scene.review(ANA, &["rehearse", &id]).ok();
-    scene.review(ANA, &["approve", &id]).ok();
+    scene.review(DBA, &["rehearse", &id]).ok();
+    scene.review(DBA, &["approve", &id]).ok();
     let after = export();
     assert!(
         after.starts_with(

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{ANA, Scene, TOP, assert_fails, assert_has, review_id};
+use super::{DBA, Scene, TOP, assert_fails, assert_has, review_id};
 
 fn last(mut review: Value) -> Value {
     review["records"].as_array_mut().unwrap().pop().unwrap()
@@ -21,12 +21,12 @@ async fn it_runs_on_the_clone_as_production_would_and_records_all() {
     let sql = "select note, to_timestamp(0), null::int, current_setting('app.tenant') from activity where id <> all($1) order by note desc";
     let error = client.query(sql, &[&vec![2, 3]]).await.unwrap_err();
     let id = review_id(error.as_db_error().unwrap().message());
-    assert_fails(scene.review(ANA, &["approve", &id]), "rehearse it first");
+    assert_fails(scene.review(DBA, &["approve", &id]), "rehearse it first");
 
     let record = last(scene.json(&["rehearse", &id]));
     assert_eq!(
         [&record["event"], &record["by"], &record["search_path"]],
-        ["rehearsed", "ana", "pg_catalog, public"]
+        ["rehearsed", "dba", "pg_catalog, public"]
     );
     assert_eq!([&record["row_count"], &record["row_cap"], &record["timeout_ms"]], [30, 30, 20_000]);
     assert_eq!(record["rows"].as_array().unwrap().len(), 20);
@@ -42,7 +42,7 @@ async fn it_runs_on_the_clone_as_production_would_and_records_all() {
 
     let misjudged = scene.refused("select count(*) from activity where length(note) = 32").await;
     assert_has(
-        &scene.review(ANA, &["rehearse", &misjudged]).ok(),
+        &scene.review(DBA, &["rehearse", &misjudged]).ok(),
         &["warning: ", "Seq Scan on activity was estimated at "],
     );
 }
@@ -57,10 +57,10 @@ async fn one_that_fails_is_recorded_and_bars_approval() {
         ("select 1 / (count(*) * 0) from activity", "division by zero"),
     ] {
         let id = scene.refused(sql).await;
-        let run = scene.review(ANA, &["rehearse", &id]);
+        let run = scene.review(DBA, &["rehearse", &id]);
         assert_eq!(run.code, Some(1));
         assert_has(&run.stdout, &["The rehearsal failed", cause]);
-        assert_fails(scene.review(ANA, &["approve", &id]), "its rehearsal failed");
+        assert_fails(scene.review(DBA, &["approve", &id]), "its rehearsal failed");
     }
     let sleepers = format!(
         "select count(*) from pg_stat_activity where wait_event = 'PgSleep' and datname = '{}'",
@@ -111,17 +111,17 @@ async fn a_clone_that_is_laxer_or_unlike_is_refused_and_missing_statistics_are_t
         ),
     ] {
         clone.run(&change).await.ok();
-        assert_fails(scene.review(ANA, &["rehearse", &id]), cause);
+        assert_fails(scene.review(DBA, &["rehearse", &id]), cause);
         clone.run(&undo).await.ok();
     }
     let secured = scene.refused("select max(body) from notes").await;
     clone.run("alter table notes no force row level security").await.ok();
-    assert_fails(scene.review(ANA, &["rehearse", &secured]), "with no row-level security");
+    assert_fails(scene.review(DBA, &["rehearse", &secured]), "with no row-level security");
 
     assert_eq!(last(scene.json(&["rehearse", &id]))["warnings"], json!([]));
     clone.run("delete from pg_statistic where starelid = 'activity'::regclass").await.ok();
     assert_has(
-        &scene.review(ANA, &["rehearse", &id]).ok(),
+        &scene.review(DBA, &["rehearse", &id]).ok(),
         &["public.activity has no statistics on the clone"],
     );
 
@@ -136,5 +136,5 @@ async fn a_clone_that_is_laxer_or_unlike_is_refused_and_missing_statistics_are_t
             )
             .await
     );
-    assert_fails(scene.review(ANA, &["rehearse", &id]), "is a superuser");
+    assert_fails(scene.review(DBA, &["rehearse", &id]), "is a superuser");
 }

@@ -59,13 +59,8 @@ fn the_sample_shows_the_defaults() {
 
 #[test]
 fn each_key_of_a_missing_feature_warns_once() {
-    let places = [
-        "12: databases.shop.writer",
-        "13: databases.shop.clone",
-        "17: databases.events.lake",
-        "33: policies.analyst.plan",
-        "34: policies.analyst.writes",
-    ];
+    let places =
+        ["12: databases.shop.writer", "17: databases.events.lake", "34: policies.analyst.writes"];
     let warnings = parse(SAMPLE).unwrap().warnings;
     assert_eq!(warnings.len(), places.len());
     for (warning, place) in warnings.iter().zip(places) {

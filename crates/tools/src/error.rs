@@ -1,5 +1,6 @@
 //! Why a call has no answer, told so that a model can repair it in one try.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use pgleash_engine::Failure;
@@ -35,7 +36,7 @@ pub struct ToolError {
     pub retry_after: Option<Duration>,
     /// The id of the query in the review queue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub review: Option<Box<str>>,
+    pub review: Option<Arc<String>>,
 }
 
 impl ToolError {
@@ -108,7 +109,7 @@ impl From<Failure> for ToolError {
             position: failure.position(),
             near: None,
             retry_after: failure.retry_after(),
-            review: failure.review().map(Into::into),
+            review: failure.review().map(|id| Arc::new(id.into())),
         };
         if error.rule == Some("max_connections") {
             error.hint = Some("Wait for one of this agent's calls to end, then try again.".into());

@@ -8,7 +8,7 @@ import { text } from "node:stream/consumers";
 import pg from "pg";
 import { chromium } from "playwright-core";
 
-const [base, dsn, anasToken, bensToken, agentsToken, pictures] = process.argv.slice(2);
+const [base, dsn, dbasToken, leadsToken, agentsToken, pictures] = process.argv.slice(2);
 const MARKUP = "</pre><script>document.title='owned'</script><img src=//evil.example onerror=x>";
 const COSTLY = `select u.country, count(*) as visits, $$${MARKUP}$$ as "<b>"
 from users u join activity a on a.user_id = u.id
@@ -59,36 +59,36 @@ assert.equal(await outcome("select * from users limit 850"), 850);
 await see(await signIn(agentsToken, "reviews"), "That is no operator's token.");
 
 // A review, from the queue to the second approval.
-const ana = await signIn(anasToken, "reviews");
-await see(ana, "select u.country");
-await look(ana, "queue");
-await ana.locator("a.id").click();
-await see(ana, "<U+202E>");
-assert.ok((await ana.locator("pre.sql").innerText()).includes(MARKUP));
-await look(ana, "pending");
-await press(ana, "Rehearse on the clone");
-await see(ana, "Sample rows");
-assert.equal(await ana.locator(".sample tbody tr").count(), 20);
-assert.deepEqual((await ana.locator(".sample td").allTextContents())[2], MARKUP);
-assert.ok((await ana.locator(".plan:visible li li .node.hot").count()) > 0);
-await look(ana, "rehearsed");
-await ana.getByRole("checkbox").check();
-await ana.getByLabel("Name of value 1").fill("since");
-await ana.getByLabel("Offer it as a tool").fill("visits");
-await press(ana, "Approve");
-await see(ana, "needs a description");
-await ana.getByLabel("What a model is told of it").fill("Visits by country");
-await press(ana, "Approve");
-await see(ana, "It needs a second, different reviewer.");
-assert.ok(await ana.getByRole("button", { name: "Approve" }).isDisabled());
+const dba = await signIn(dbasToken, "reviews");
+await see(dba, "select u.country");
+await look(dba, "queue");
+await dba.locator("a.id").click();
+await see(dba, "<U+202E>");
+assert.ok((await dba.locator("pre.sql").innerText()).includes(MARKUP));
+await look(dba, "pending");
+await press(dba, "Rehearse on the clone");
+await see(dba, "Sample rows");
+assert.equal(await dba.locator(".sample tbody tr").count(), 20);
+assert.deepEqual((await dba.locator(".sample td").allTextContents())[2], MARKUP);
+assert.ok((await dba.locator(".plan:visible li li .node.hot").count()) > 0);
+await look(dba, "rehearsed");
+await dba.getByRole("checkbox").check();
+await dba.getByLabel("Name of value 1").fill("since");
+await dba.getByLabel("Offer it as a tool").fill("visits");
+await press(dba, "Approve");
+await see(dba, "needs a description");
+await dba.getByLabel("What a model is told of it").fill("Visits by country");
+await press(dba, "Approve");
+await see(dba, "It needs a second, different reviewer.");
+assert.ok(await dba.getByRole("button", { name: "Approve" }).isDisabled());
 assert.equal(await outcome(COSTLY), "42501");
 
-const ben = await signIn(bensToken, `reviews/${await ana.locator("h1 .id").innerText()}`);
-await see(ben, "has endorsed it");
-await press(ben, "Approve");
-await see(ben, "Approved plan");
-await ben.emulateMedia({ colorScheme: "dark" });
-await look(ben, "approved");
+const lead = await signIn(leadsToken, `reviews/${await dba.locator("h1 .id").innerText()}`);
+await see(lead, "has endorsed it");
+await press(lead, "Approve");
+await see(lead, "Approved plan");
+await lead.emulateMedia({ colorScheme: "dark" });
+await look(lead, "approved");
 assert.equal(await outcome(COSTLY.replace("2026-01-05", "2026-01-06")), 50);
 
 // Another site on this host gets the cookie sent along, and achieves nothing.
@@ -97,60 +97,60 @@ const site = createServer((_, response) =>
   response.setHeader("content-type", "text/html").end(form),
 );
 await once(site.listen(0, "127.0.0.1"), "listening");
-await ben.goto(`http://127.0.0.1:${site.address().port}`);
-await press(ben, "Win");
-await see(ben, "sent by another site");
+await lead.goto(`http://127.0.0.1:${site.address().port}`);
+await press(lead, "Win");
+await see(lead, "sent by another site");
 site.close();
 
-await go(ana, "Try a statement");
+await go(dba, "Try a statement");
 for (const [sql, words] of [
   [`delete from users -- </textarea>${MARKUP}`, "DELETE is a write"],
   ["select * from activity limit 5", "Up to 10,000 rows."],
   ["select max(note) from activity", "would read all of public.activity"],
 ]) {
-  await ana.getByRole("textbox", { name: "Statement" }).fill(sql);
-  await press(ana, "Check");
-  await see(ana, words);
-  assert.equal(await ana.locator("textarea").inputValue(), sql);
-  await look(ana, "try");
+  await dba.getByRole("textbox", { name: "Statement" }).fill(sql);
+  await press(dba, "Check");
+  await see(dba, words);
+  assert.equal(await dba.locator("textarea").inputValue(), sql);
+  await look(dba, "try");
 }
-await press(ana, "Submit for review");
-await see(ana, "Queued for review.");
+await press(dba, "Submit for review");
+await see(dba, "Queued for review.");
 
 // The list finds a new statement by itself.
-await go(ana, "Running");
-await see(ana, "Nothing is running");
+await go(dba, "Running");
+await see(dba, "Nothing is running");
 const sleeper = outcome(`select pg_sleep(600), '${MARKUP.replaceAll("'", "''")}'`);
-await see(ana, "pg_sleep(600)");
-await look(ana, "running");
-await press(ana, "Cancel");
+await see(dba, "pg_sleep(600)");
+await look(dba, "running");
+await press(dba, "Cancel");
 assert.equal(await sleeper, "57014");
 
-await go(ana, "Audit log");
-await see(ana, "review approve");
-await look(ana, "audit");
-await ana.getByLabel("Outcome").selectOption("refused");
-await ana.getByLabel("Agent").fill("bot");
-await press(ana, "Search");
-await ana.waitForURL(/outcome=refused/);
-assert.equal(await ana.locator("tbody tr").count(), 3);
-const [download] = await Promise.all([ana.waitForEvent("download"), press(ana, "Export CSV")]);
+await go(dba, "Audit log");
+await see(dba, "review approve");
+await look(dba, "audit");
+await dba.getByLabel("Outcome").selectOption("refused");
+await dba.getByLabel("Agent").fill("bot");
+await press(dba, "Search");
+await dba.waitForURL(/outcome=refused/);
+assert.equal(await dba.locator("tbody tr").count(), 3);
+const [download] = await Promise.all([dba.waitForEvent("download"), press(dba, "Export CSV")]);
 const csv = await text(await download.createReadStream());
 assert.ok(csv.includes(`"'=HYPERLINK(""http://evil.example"")"`) && csv.includes(MARKUP), csv);
 assert.equal(csv.match(/"refused"/g).length, 3);
 
-await go(ana, "Agents");
-await see(ana, "3 refused");
-await see(ana, "900 of 1,000");
-await look(ana, "agents");
-await ana.setViewportSize({ width: 400, height: 800 });
-assert.ok(await ana.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
-await press(ana, "Revoke");
-await see(ana, "Revoked bot.");
+await go(dba, "Agents");
+await see(dba, "3 refused");
+await see(dba, "900 of 1,000");
+await look(dba, "agents");
+await dba.setViewportSize({ width: 400, height: 800 });
+assert.ok(await dba.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+await press(dba, "Revoke");
+await see(dba, "Revoked bot.");
 await assert.rejects(new pg.Client(dsn).connect(), /revoked/);
 
-await press(ana, "Sign out");
-await ana.goto(`${base}/console/audit`);
-await see(ana, "Operator's token");
+await press(dba, "Sign out");
+await dba.goto(`${base}/console/audit`);
+await see(dba, "Operator's token");
 assert.deepEqual(faults, []);
 await browser.close();

@@ -18,6 +18,8 @@ pub(super) struct Demand<'a> {
     pub share: f64,
     /// What the rows of a parallel node have been divided by.
     pub divisor: f64,
+    /// How many share its runs.
+    pub processes: f64,
     /// The nearest join above it.
     pub join: Option<&'a Node>,
     /// The nearest node that runs it more than once.
@@ -42,7 +44,10 @@ struct Walk<'a> {
 /// Every node, parents first. `share` is the part of the result that is asked for.
 pub(super) fn follow(root: &Node, share: f64, has_open_window: Option<bool>) -> Vec<Visit<'_>> {
     let mut walk = Walk { visits: Vec::new(), ctes: HashMap::default(), has_open_window };
-    walk.visit(root, Demand { runs: 1.0, share, divisor: 1.0, join: None, repeater: None });
+    walk.visit(
+        root,
+        Demand { runs: 1.0, share, divisor: 1.0, processes: 1.0, join: None, repeater: None },
+    );
     walk.visits
 }
 
@@ -56,6 +61,7 @@ impl<'a> Walk<'a> {
         }
         let demand = Demand {
             divisor: node.parallel_divisor().unwrap_or(demand.divisor),
+            processes: demand.processes + node.launched,
             join: if node.is_join() { Some(node) } else { demand.join },
             ..demand
         };

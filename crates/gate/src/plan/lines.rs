@@ -35,11 +35,14 @@ impl PlanLine {
 
 impl Plan {
     pub fn lines(&self) -> Vec<PlanLine> {
-        let (mut lines, mut ends) = (Vec::new(), Vec::new());
+        let (mut lines, mut parents) = (Vec::<PlanLine>::new(), Vec::<(usize, usize)>::new());
         for (at, visit) in follow(&self.root, 1.0, None).iter().enumerate() {
-            ends.retain(|end| *end >= at);
-            lines.push(line(visit, ends.len()));
-            ends.push(at + visit.descendants);
+            parents.retain(|(_, last)| *last >= at);
+            lines.push(line(visit, parents.len()));
+            if let Some((parent, _)) = parents.last() {
+                lines[*parent].weight = (lines[*parent].weight - spent(visit)).max(0.0);
+            }
+            parents.push((at, at + visit.descendants));
         }
         let whole = lines.iter().map(|line| line.weight).sum::<f64>().max(f64::MIN_POSITIVE);
         lines.iter_mut().for_each(|line| line.weight /= whole);
@@ -47,27 +50,21 @@ impl Plan {
     }
 }
 
-fn line(Visit { node, demand, .. }: &Visit, depth: usize) -> PlanLine {
-    let weight = match node.actual_loops {
-        // The time is for each run, and workers run side by side.
-        Some(_) => {
-            let workers = node.parallel_divisor().map_or(1.0, f64::ceil);
-            let time = |node: &Node| node.actual_ms * node.actual_loops.unwrap_or(0.0);
-            let inputs =
-                node.children.iter().map(|it| if workers > 1.0 { it.actual_ms } else { time(it) });
-            (time(node) - inputs.sum::<f64>()) / demand.divisor.ceil()
-        }
+/// The time, or else the cost, of a node with all that is under it. Workers run side by side.
+fn spent(Visit { node, demand, .. }: &Visit) -> f64 {
+    match node.actual_loops {
+        Some(runs) => node.actual_ms * runs / demand.processes,
         None => {
-            (node.total_cost - node.children.iter().map(|it| it.total_cost).sum::<f64>())
-                * demand.share.max(node.startup_cost / node.total_cost.max(0.01))
+            demand.runs * (node.startup_cost + demand.share * (node.total_cost - node.startup_cost))
         }
-    };
-    let is_far = |less: f64, more: f64| {
-        more >= less.max(1.0) * FAR_OFF.0
-            && (more - less) * node.actual_loops.unwrap_or(0.0) >= FAR_OFF.1
-    };
+    }
+}
+
+fn line(visit @ Visit { node, demand, .. }: &Visit, depth: usize) -> PlanLine {
     // A node that was stopped early has not shown how many rows it has, and a bitmap counts none.
     let has_ended = demand.share >= 1.0 && !matches!(&*node.kind, "BitmapAnd" | "BitmapOr");
+    // The nodes above only inherit the error.
+    let starts_here = |is_off: fn(&Node) -> bool| is_off(node) && !node.inputs().any(is_off);
     let details = [
         ("Index Cond", node.index_condition.clone()),
         ("Hash Cond", node.hash_condition.clone()),
@@ -97,8 +94,20 @@ fn line(Visit { node, demand, .. }: &Visit, depth: usize) -> PlanLine {
         actual_rows: node.actual_loops.map(|_| node.actual_rows),
         runs: node.actual_loops,
         pages: node.actual_loops.map(|_| node.pages_hit + node.pages_read),
-        weight: weight.max(0.0),
-        is_misjudged: is_far(node.rows, node.actual_rows)
-            || has_ended && is_far(node.actual_rows, node.rows),
+        weight: spent(visit),
+        is_misjudged: starts_here(is_underestimated) || has_ended && starts_here(is_overestimated),
     }
+}
+
+fn is_underestimated(node: &Node) -> bool {
+    is_far_below(node.rows, node.actual_rows, node)
+}
+
+fn is_overestimated(node: &Node) -> bool {
+    is_far_below(node.actual_rows, node.rows, node)
+}
+
+fn is_far_below(less: f64, more: f64, node: &Node) -> bool {
+    more >= less.max(1.0) * FAR_OFF.0
+        && (more - less) * node.actual_loops.unwrap_or(0.0) >= FAR_OFF.1
 }

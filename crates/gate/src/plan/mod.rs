@@ -54,6 +54,7 @@ node! {
     subplan_name: String = "Subplan Name",
     is_parallel: bool = "Parallel Aware",
     workers: f64 = "Workers Planned",
+    launched: f64 = "Workers Launched",
     join_type: String = "Join Type",
     strategy: String = "Strategy",
     schema: String = "Schema",

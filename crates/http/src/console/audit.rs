@@ -68,7 +68,7 @@ pub(super) async fn page(visit: Visit) -> Response {
                 option value="" { "any" }
                 @for outcome in OUTCOMES { option selected[outcome == fields.text("outcome")] { (outcome) } }
             } }
-            (input("rule", "Rule", "")) (input("since", "Since", "15m, 2d or a date")) (input("until", "Until", ""))
+            (input("rule", "Rule", "")) (input("since", "Since", "2h, or a date")) (input("until", "Until", ""))
             div.buttons {
                 button.primary { "Search" }
                 @for (format, name) in [("csv", "Export CSV"), ("jsonl", "Export JSON")] {

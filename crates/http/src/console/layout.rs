@@ -25,7 +25,7 @@ impl Visit {
         let body = html! {
             header.top {
                 a.brand href="/console/reviews" { img src="/console/icon.svg" alt=""; "pgleash" }
-                nav {
+                nav.menu {
                     @for (section, name) in SECTIONS {
                         @let href = format!("/console/{section}");
                         a href=(href) aria-current=[path.starts_with(&href).then_some("page")] {

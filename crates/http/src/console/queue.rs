@@ -27,7 +27,7 @@ pub(super) async fn page(visit: Visit) -> Response {
     let shown: Vec<_> = entries.iter().filter(|it| is_shown(it)).collect();
     let content = html! {
         (heading("Reviews", "Queries that the plan gate has refused, or that were submitted. An approved one passes while its plan keeps its shape."))
-        nav.tabs {
+        nav.menu.tabs {
             @for (name, belongs) in TABS {
                 a href={ "/console/reviews?tab=" (name) } aria-current=[(name == chosen).then_some("page")] {
                     (name) " " span.quiet { (entries.iter().filter(|it| belongs(it)).count()) }
