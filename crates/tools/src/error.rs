@@ -1,6 +1,5 @@
 //! Why a call has no answer, told so that a model can repair it in one try.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use pgleash_engine::Failure;
@@ -26,17 +25,22 @@ pub struct ToolError {
     pub hint: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detail: Option<Box<str>>,
-    /// In characters of the agent's SQL, from 1.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub position: Option<u32>,
-    /// The SQL around `position`, which `>>>` marks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub near: Option<Box<str>>,
+    #[serde(flatten)]
+    pub place: Option<Box<Place>>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "seconds")]
     pub retry_after: Option<Duration>,
     /// The id of the query in the review queue.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub review: Option<Arc<String>>,
+    pub review: Option<Box<str>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Place {
+    /// In characters of the agent's SQL, from 1.
+    pub position: u32,
+    /// The SQL around it, which `>>>` marks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub near: Option<Box<str>>,
 }
 
 impl ToolError {
@@ -75,18 +79,18 @@ impl ToolError {
 
     /// Shows the place in the agent's own `sql`.
     pub(crate) fn in_text(mut self, sql: &str) -> Self {
-        self.near = self.position.map(|position| {
-            let at = (position as usize).saturating_sub(1);
+        if let Some(Place { position, near }) = self.place.as_deref_mut() {
+            let at = (*position as usize).saturating_sub(1);
             let before: String = sql.chars().take(at).skip(at.saturating_sub(BEFORE)).collect();
             let after: String = sql.chars().skip(at).take(AFTER).collect();
-            format!("{before}>>>{after}").into()
-        });
+            *near = Some(format!("{before}>>>{after}").into());
+        }
         self
     }
 
     /// For SQL that the agent did not write.
     pub(crate) fn in_our_sql(self) -> Self {
-        let error = Self { position: None, ..self };
+        let error = Self { place: None, ..self };
         match error.rule {
             Some("timeout") => {
                 error.with_hint("Narrow it, with a filter on an indexed column if you can.")
@@ -106,10 +110,9 @@ impl From<Failure> for ToolError {
             message: shortened(failure.message()),
             hint: failure.advice().as_deref().map(shortened),
             detail: failure.detail().as_deref().map(shortened),
-            position: failure.position(),
-            near: None,
+            place: failure.position().map(|position| Box::new(Place { position, near: None })),
             retry_after: failure.retry_after(),
-            review: failure.review().map(|id| Arc::new(id.into())),
+            review: failure.review().map(Into::into),
         };
         if error.rule == Some("max_connections") {
             error.hint = Some("Wait for one of this agent's calls to end, then try again.".into());

@@ -24,7 +24,10 @@ type Tables = Vec<(Entry, Layout)>;
 
 /// For an error in the agent's own `sql`.
 pub(crate) async fn of_sql(reader: &Reader, error: ToolError, sql: &str) -> ToolError {
-    let at = error.position.and_then(|at| sql.char_indices().nth(at.checked_sub(1)? as usize));
+    let at = error
+        .place
+        .as_ref()
+        .and_then(|at| sql.char_indices().nth(at.position.checked_sub(1)? as usize));
     let culprit = at.and_then(|(at, _)| last_part(&sql[at..])).unwrap_or_default();
     let mentioned = async || mentioned(reader, sql).await;
     let short = if sql.len() <= MAX_SQL_BYTES { sql } else { "" };

@@ -15,12 +15,10 @@ pub(crate) fn transcript<'a>(
     let Some(fields) = arguments.as_object() else {
         return ("", (!arguments.is_null()).then(|| masked(arguments).to_string()));
     };
-    let sql = fields
-        .get("sql")
-        .and_then(Json::as_str)
-        .filter(|_| matches!(tool, "query" | "request_review"));
+    let given = fields.get("sql").and_then(Json::as_str);
+    let sql = given.filter(|_| tool == "query");
     let mut rest = masked_fields(fields.iter().filter(|(key, _)| sql.is_none() || *key != "sql"));
-    let statement = sql.or(vetted.map(|query| &*query.sql)).unwrap_or_default();
+    let statement = vetted.map(|query| &*query.sql).or(given).unwrap_or_default();
     for at in secret_parameters(statement).into_iter().map(|number| number.wrapping_sub(1)) {
         let value = match vetted {
             Some(query) => query.parameters.get(at).and_then(|it| rest.get_mut(&it.name)),

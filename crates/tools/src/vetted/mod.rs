@@ -87,7 +87,7 @@ pub(crate) async fn run(call: &mut Call<'_>) -> Result<String, ToolError> {
 fn is_misfit(error: &ToolError) -> bool {
     matches!(error.code.get(..2), Some("42" | "22"))
         && &*error.code != "42501"
-        && error.position.is_some()
+        && error.place.is_some()
 }
 
 /// What to do about a parameter whose type Postgres cannot infer.
