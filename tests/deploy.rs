@@ -24,7 +24,7 @@ fn uncommented(except: &[&str]) -> String {
 
 #[test]
 fn commented_settings_are_defaults_or_valid_examples() {
-    let examples = ["tls", "retention", "replicas", "login", "settings"];
+    let examples = ["tls", "retention", "replicas", "clone", "login", "settings"];
     assert_eq!(parse(&uncommented(&examples)), parse(EXAMPLE));
     assert_ne!(parse(&uncommented(&[])), parse(EXAMPLE));
 }

@@ -250,7 +250,7 @@ async fn a_store_of_format_1_opens_whole_and_one_that_cannot_be_read_lets_nobody
 
     shop.proxy.kill();
     replace(&|path| {
-        rusqlite::Connection::open(path).unwrap().execute_batch("pragma user_version = 2").unwrap()
+        rusqlite::Connection::open(path).unwrap().execute_batch("pragma user_version = 99").unwrap()
     });
     assert!(shop.proxy.cli(&["serve"]).stderr.contains("from a later version of pgleash"));
     replace(&|path| {

@@ -36,6 +36,7 @@ async fn constants_hold_unless_the_reviewer_frees_them_and_no_other_rule_is_lift
 
     assert!(scene.proxy.reload(&scene.config).await);
     assert_has(&scene.review(DBA, &["reject", &id]).ok(), &["earlier approval holds"]);
+    assert_eq!(scene.state(&id), "approved");
     assert!(scene.passes(TOP).await);
     scene.review(DBA, &["reject", &id]).ok();
     eventually("the approval is gone", async || !scene.passes(TOP).await).await;
@@ -99,7 +100,8 @@ async fn an_approved_query_becomes_a_tool_and_returns_to_review_when_its_plan_dr
 #[tokio::test]
 async fn an_unlimited_read_needs_two_reviewers_who_agree() {
     let scene = Scene::open(|config| config).await;
-    let sql = "select count(*) from activity where note <> 'x'";
+    // A LIMIT that cuts nothing is none.
+    let sql = "select count(*) from activity where note <> 'x' limit 1";
     let id = scene.refused(sql).await;
     assert_has(
         &scene.review(DBA, &["approve", &id]).ok(),
@@ -108,8 +110,75 @@ async fn an_unlimited_read_needs_two_reviewers_who_agree() {
     assert_fails(scene.review(DBA, &["approve", &id]), "second, different reviewer");
     assert_has(&scene.review(LEAD, &["approve", &id, "--parameters"]).ok(), &["Endorsed"]);
     assert!(!scene.passes(sql).await);
-    assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["Approved", "1 value free"]);
+    assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["Approved", "value 1 (note, x) free"]);
     assert!(scene.passes(&sql.replace('x', "y")).await);
+}
+
+#[tokio::test]
+async fn one_reviewer_of_narrow_values_does_not_approve_wide_ones() {
+    let scene = Scene::open(|config| config).await;
+    let sql = "select count(*) from readings where day < '2026-02-01'";
+    let id = scene.json(&["submit", "--agent", "bot", sql])["id"].as_str().unwrap().to_owned();
+    assert_has(&scene.review(DBA, &["approve", &id, "--parameters"]).ok(), &["Approved"]);
+    assert_has(
+        &scene.refusal(&sql.replace("2026", "2100")).await.message,
+        &["where it needs two", &id],
+    );
+    assert_fails(scene.review(DBA, &["approve", &id, "--records", "2"]), "has changed meanwhile");
+}
+
+#[tokio::test]
+async fn a_tool_answers_its_reviewed_values_as_the_query_does() {
+    let scene = Scene::open(|config| config).await;
+    scene.db.execute("create type mood as enum ('low', 'high'); create table t (r real, n numeric, i int, m mood, at timestamptz, s varchar(5));
+        insert into t values (0.2, 1.5, 3, 'low', '2026-01-01 00:00+00', 'it''s')").await;
+    for (at, (condition, params, arguments)) in [
+        ("r = '0.2'", &[][..], json!({"r": 0.2})),
+        ("r = 0.2 or n > 1", &[], json!({"r": 0.2, "n_from": 1.25})),
+        (
+            "i > 2.5 and i <> -3 and m = 'low' and s = 'it''s'",
+            &[],
+            json!({"i_from": 2.5, "i": -3, "m": "low", "s": "it's"}),
+        ),
+        (
+            "at > timestamptz '2026-11-01' - interval '310' day",
+            &[],
+            json!({"at_from": "2026-11-01T00:00:00Z"}),
+        ),
+        (
+            "left(s, $1) = 'it' and i = any($2)",
+            &["2", "{3,4}"],
+            json!({"p1": 2, "s": "it", "p2": [3, 4]}),
+        ),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (sql, tool) =
+            (format!("select count(*) from t where {condition}"), format!("tool{at}"));
+        let values = params.iter().flat_map(|value| ["--param", value]);
+        let id =
+            scene.json(&Vec::from_iter(
+                ["submit", "--agent", "bot", &sql].into_iter().chain(values),
+            ))["id"]
+                .take();
+        let body = json!({"all_parameters": true, "tool": tool, "description": "x"}).to_string();
+        let approved = scene
+            .api(DBA)
+            .send("POST", &format!("/operator/reviews/{}/approve", id.as_str().unwrap()), &body)
+            .await;
+        assert_eq!(approved.status, 200, "{}", approved.text);
+        assert_eq!(scene.proxy.http().ok(&tool, arguments).await["rows"], json!([[1]]), "{sql}");
+    }
+    let id = scene.json(&[
+        "submit",
+        "--agent",
+        "bot",
+        "table t limit (select count(*) from t where i > 1 and i < 9)",
+    ])["id"]
+        .take();
+    let merged = ["approve", id.as_str().unwrap(), "--parameter", "1=x", "--parameter", "2=x"];
+    assert_fails(scene.review(DBA, &merged), "two different values");
 }
 
 #[tokio::test]
@@ -143,7 +212,16 @@ async fn the_same_text_on_other_tables_is_another_entry() {
     let mut wire = scene.proxy.wire().await;
     wire.run("set search_path = old").await.ok();
     wire.run("table old.activity limit 1").await.ok();
-    assert_ne!(review_id(&wire.run(TOP).await.error().unwrap().message), id);
+    let other = review_id(&wire.run(TOP).await.error().unwrap().message);
+    assert_ne!(other, id);
+    assert_has(
+        &scene.review("", &["show", &other]).ok(),
+        &["search_path = old", "on old.activity"],
+    );
+    assert_fails(
+        scene.review(DBA, &["approve", &other, "--tool", "t", "--description", "x"]),
+        "sent on old",
+    );
     assert_eq!(scene.state(&id), "approved");
 }
 

@@ -101,13 +101,14 @@ async fn no_wrapping_gets_a_query_past_it() {
     wire.run(&format!("prepare p as {costly}")).await.ok();
     wire.run("explain execute p").await.ok();
     assert_eq!(wire.run("explain analyze execute p").await.code(), Some("42501"));
-    for far in ["move all c", "fetch last c", "fetch absolute 90000 c"] {
-        wire.run("begin").await.ok();
-        wire.run("declare c scroll cursor for select * from activity").await.ok();
-        assert_eq!(wire.run("fetch 5 c").await.ok().row_count(), 5);
-        assert_eq!(wire.run(far).await.code(), Some("42501"), "{far}");
-        wire.run("rollback").await.ok();
+    wire.run("begin").await.ok();
+    wire.run("declare c cursor for select * from activity").await.ok();
+    assert_eq!(wire.run("fetch 5 c").await.ok().row_count(), 5);
+    wire.run(&format!("prepare k as {BY_KIND}")).await.ok();
+    for _ in 0..7 {
+        wire.run("execute k('k10')").await.ok();
     }
+    assert_eq!(wire.run("execute k('view')").await.code(), Some("42501"));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use pgleash_harness::{Wire, eventually};
 use serde_json::{Value, json};
 
-use super::{Scene, assert_has};
+use super::{DBA, Scene, assert_has, review_id};
 
 const TABLE_ROWS: f64 = 100_000.0;
 
@@ -26,7 +26,10 @@ async fn part_read(direct: &mut Wire, sql: &str) -> f64 {
 
 #[tokio::test]
 async fn a_query_is_refused_if_it_would_really_read_most_of_a_large_table() {
-    let scene = Scene::open(|config| config.policy("on_limit = 'truncate'")).await;
+    let scene = Scene::open(|config| {
+        config.policy("on_limit = 'truncate'\nplan = { large_table = '4MB', probation = '1m' }")
+    })
+    .await;
     let (mut direct, mut wrong) = (scene.db.owner.wire().await, Vec::new());
     let parallel = "parallel_setup_cost = 0\nparallel_tuple_cost = 0\nmin_parallel_table_scan_size = 0\nmin_parallel_index_scan_size = 0";
     for settings in ["", "random_page_cost = 1.1", parallel] {
@@ -48,8 +51,19 @@ async fn a_query_is_refused_if_it_would_really_read_most_of_a_large_table() {
             let (expected, sql) = line.split_once(' ').unwrap();
             let replies = wire.run(sql).await;
             let record = scene.proxy.audit_of(sql).pop().unwrap();
-            let verdict =
+            let mut verdict =
                 replies.error().map_or("pass", |_| record["rule"].as_str().unwrap_or("error"));
+            if expected == "doubt" {
+                // Under other costs the planner may know enough to refuse it.
+                let is_doubted = || {
+                    scene
+                        .proxy
+                        .cli(&["check", "--agent", "bot", sql])
+                        .stdout
+                        .contains("guesses hold")
+                };
+                verdict = if !settings.is_empty() || is_doubted() { "doubt" } else { verdict };
+            }
             // Other costs may give another plan, and so another rule.
             if verdict != expected
                 && (settings.is_empty() || verdict == "pass" || expected == "pass")
@@ -162,9 +176,50 @@ async fn a_table_is_large_once_it_has_grown_with_no_vacuum_and_under_a_lock() {
     eventually("the table counts as large", async || !scene.passes(count).await).await;
     migration.run("rollback").await.ok();
     assert!(!scene.passes("select count(*) from activity").await);
-    assert!(!scene.passes("select * from fresh where n = 0 limit 1").await);
+
     assert_eq!(
         scene.proxy.http().ok("query", json!({"sql": "select * from fresh limit 2"})).await["row_count"],
         2
     );
+}
+
+#[tokio::test]
+async fn a_plan_that_rests_on_a_guess_is_stopped_early_unless_it_delivers_or_is_approved() {
+    let policy = "allow_functions = ['pg_sleep']\ntimeout = '1h'\ntransaction_timeout = '1h'\nidle_in_transaction = '1h'\non_limit = 'truncate'\ncopy_out = true\nplan = { large_table = '4MB', probation = '300ms' }";
+    let scene = Scene::open(|config| config.policy(policy)).await;
+    let search = |seconds| {
+        format!("select id from activity where pg_sleep({seconds})::text || kind = 'view' limit 1")
+    };
+    let stopped = scene.refusal(&search(3600)).await;
+    assert_has(
+        &stopped.message,
+        &["stopped after 300ms, since its Seq Scan may read most of public.activity"],
+    );
+    let sleepers = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
+    assert_eq!(scene.db.execute_as_admin(sleepers).await.value(), "0");
+    assert_eq!(
+        scene.proxy.http().error("query", json!({"sql": search(3599)})).await["review"],
+        review_id(&stopped.message)
+    );
+    scene.review(DBA, &["submit", "--agent", "bot", &search(1)]).ok();
+    scene.review(DBA, &["approve", &review_id(&stopped.message)]).ok();
+    assert!(scene.passes(&search(1)).await);
+    assert!(
+        scene.passes("select id, pg_sleep(1) from activity where id < 2").await,
+        "nothing is guessed"
+    );
+    assert!(scene.passes("select *, pg_sleep((id = 5001)::int) from activity where kind || '' > 'a' limit 9000").await);
+
+    let mut wire = scene.proxy.wire().await;
+    for far in ["move all c", "fetch all c"] {
+        wire.run("begin").await.ok();
+        wire.run("declare c cursor for select *, pg_sleep((id = 90000)::int * 3600) from activity")
+            .await
+            .ok();
+        assert_eq!(wire.run("move 5 c").await.ok().tags(), ["MOVE 5"]);
+        assert_eq!(wire.run(far).await.code(), Some("42501"), "{far}");
+        wire.run("rollback").await.ok();
+    }
+    assert_eq!(wire.run("copy activity to stdout").await.code(), Some("42501"));
+    wire.run("copy (table activity) to stdout").await.ok();
 }

@@ -50,7 +50,7 @@ async fn a_shape_has_one_entry_and_an_agent_has_a_hundred() {
     assert_has(&hint(100).await, &["approve review"]);
     assert_has(
         &scene.refusal(TOP).await.other[&'H'],
-        &["has rejected this query: Use the summary table."],
+        &["has rejected queries of this shape: Use the summary table."],
     );
     assert_eq!(scene.state(&id), "rejected");
 }
@@ -78,13 +78,16 @@ async fn agents_and_operators_submit_and_only_operators_review() {
         assert!(!scene.review(DBA, &["submit", "--agent", "bot", sql]).succeeded());
     }
 
+    assert_eq!(ask("select repeat('x', 40000000)").await.json()["error"]["rule"], "plan.size");
+    assert!(scene.proxy.peak_memory() < 150_000_000);
+
     let path = format!("/operator/reviews/{id}/approve");
     for token in [TOKEN, "wrong"] {
         assert_fails(scene.review(token, &["approve", id]), "no operator's token");
         assert_eq!(scene.api(token).send("POST", &path, "").await.status, 401);
         assert_eq!(scene.api(token).send("GET", "/operator/reviews", "").await.status, 401);
     }
-    assert_fails(scene.proxy.cli(&["review", "reject", id]), "--token-file");
+    assert_fails(scene.review("", &["reject", id]), "--token-file");
     for (body, status) in [
         (r#"{"records": 7}"#, 409),
         (r#"{"tol": "x"}"#, 400),

@@ -22,6 +22,7 @@ async fn it_runs_on_the_clone_as_production_would_and_records_all() {
     let error = client.query(sql, &[&vec![2, 3]]).await.unwrap_err();
     let id = review_id(error.as_db_error().unwrap().message());
     assert_fails(scene.review(DBA, &["approve", &id]), "rehearse it first");
+    assert_eq!(scene.json(&["show", &id])["records"][0]["params"][0]["text"], r#"{"2","3"}"#);
 
     let record = last(scene.json(&["rehearse", &id]));
     assert_eq!(
@@ -97,7 +98,7 @@ async fn a_clone_that_is_laxer_or_unlike_is_refused_and_missing_statistics_are_t
         (
             "create index extra on activity (note)".into(),
             "drop index extra".into(),
-            "in structure: public.activity differs in its indexes",
+            "in structure: public.activity differs in its indexes (only on the clone: btree (note))",
         ),
         (
             "alter table activity add extra int".into(),

@@ -176,6 +176,14 @@ impl Approved {
         matches!(self.kind(), Kind::Declare { .. }).then(|| self.row_cap())
     }
 
+    /// Whether it is a COPY of a table, which has neither a plan nor a LIMIT.
+    pub fn copies_table(&self) -> bool {
+        *self.kind() == Kind::Read
+            && !self.runs_query()
+            && !self.is_explain()
+            && !self.relations().is_empty()
+    }
+
     pub fn runs_query(&self) -> bool {
         self.ruling.planned.is_some()
     }

@@ -42,7 +42,7 @@ use smallvec::SmallVec;
 
 pub use access::unmatched_names;
 pub use approved::{Approved, Lookup};
-pub use catalog::{Catalog, Origin, SearchPath, Snapshot};
+pub use catalog::{Catalog, Origin, SearchPath, Snapshot, is_built_in};
 pub use kind::{Change, Isolation, Kind, Modes, Seek};
 pub use passthrough::Passthrough;
 pub use plan::{Plan, PlanLine, Scales, Sizes};

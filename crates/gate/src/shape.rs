@@ -23,6 +23,8 @@ pub struct Shape<'a> {
 pub struct Slot {
     span: Range<usize>,
     pub value: SlotValue,
+    /// A constant without quotes, which has a type of its own.
+    pub is_number: bool,
     /// The type that is written before it.
     prefix: Option<String>,
     /// Set where something is compared with it, so that a parameter can take its place: a name for that.
@@ -132,7 +134,20 @@ impl Slot {
         };
         let span = tokens.span(first).start..tokens.span(last).end;
         let prefix = prefix.map(str::to_owned);
-        Some((Self { span, value, name: name.cloned().or(prefix.clone()), prefix }, last + 1))
+        // In `interval '7' day` the unit says how the constant is read, and after a cast it does not.
+        let units = [
+            Token::YearP,
+            Token::MonthP,
+            Token::DayP,
+            Token::HourP,
+            Token::MinuteP,
+            Token::SecondP,
+        ];
+        let name = name
+            .cloned()
+            .or(prefix.clone())
+            .filter(|_| !units.iter().any(|unit| tokens.is(last + 1, *unit)));
+        Some((Self { span, value, is_number: is_number(last), name, prefix }, last + 1))
     }
 }
 

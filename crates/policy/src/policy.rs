@@ -127,11 +127,18 @@ pub struct PlanLimits {
     pub large_table: ByteSize,
     /// In the planner's units.
     pub max_cost: Option<u64>,
+    /// How long a query may run whose plan is cheap only if the planner's guesses hold.
+    pub probation: Duration,
 }
 
 impl Default for PlanLimits {
     fn default() -> Self {
-        Self { is_enabled: true, large_table: ByteSize::gb(1), max_cost: None }
+        Self {
+            is_enabled: true,
+            large_table: ByteSize::gb(1),
+            max_cost: None,
+            probation: Duration::from_secs(2),
+        }
     }
 }
 

@@ -53,6 +53,8 @@ pub struct QueryParameter {
     pub kind: ParameterKind,
     /// It takes a list of values of its kind.
     pub is_list: bool,
+    /// The type that Postgres is told, in place of the one for its kind.
+    pub exact_type: Option<u32>,
     /// What stands for an argument that is left out; null is NULL. Without one it is required.
     pub default: Option<serde_json::Value>,
     /// The only values that it takes, unless this is empty.
@@ -140,7 +142,7 @@ impl QueryParameter {
             ParameterKind::Uuid => (2950, 2951),
             ParameterKind::Json => (3802, 3807),
         };
-        if self.is_list { array } else { single }
+        self.exact_type.unwrap_or(if self.is_list { array } else { single })
     }
 
     /// Says what it takes, if not this value.

@@ -22,6 +22,8 @@ pub(crate) struct Exchange<'a> {
     pub requests: BytesMut,
     pub replies: BytesMut,
     pub longest_reply: i32,
+    /// A reply was longer than that.
+    pub is_overlong: bool,
     /// The settings that the server has reported, and the tags of the commands that it has completed.
     pub reported: Vec<(String, String)>,
     pub completed: Vec<String>,
@@ -39,6 +41,7 @@ impl<'a> Exchange<'a> {
             requests,
             replies,
             longest_reply: LONGEST_REPLY,
+            is_overlong: false,
             reported,
             completed,
             descriptions,
@@ -129,6 +132,7 @@ impl<'a> Exchange<'a> {
         loop {
             if Header::parse(&self.replies)?.is_some_and(|header| header.len() > self.longest_reply)
             {
+                self.is_overlong = true;
                 return Err(UpstreamError::protocol(
                     "the server does not speak the Postgres protocol",
                 ));

@@ -7,7 +7,7 @@ use scopeguard::ScopeGuard;
 
 use crate::exchange::{Exchange, Row, values};
 use crate::inquiry::begin;
-use crate::relay::{Settings, frame};
+use crate::relay::{MAX_PLAN, Settings, frame};
 use crate::{Answer, Lease, Role, UpstreamError, Want};
 
 #[derive(Clone, Copy)]
@@ -35,7 +35,8 @@ pub struct Yield {
 }
 
 impl Role {
-    /// The JSON of EXPLAIN with these further options; `None` if the statement runs no query.
+    /// The JSON of EXPLAIN with these further options; `None` if the statement runs no query,
+    /// or if that is too long.
     pub async fn explain(
         &self,
         want: Want,
@@ -43,7 +44,7 @@ impl Role {
         options: &str,
     ) -> Result<Answer<Option<String>>, UpstreamError> {
         let Some(sql) = trial.approved.explain(options) else { return Ok(Ok(None)) };
-        let answer = self.try_out(want, trial, &sql, (1, u64::MAX)).await?;
+        let answer = self.try_out(want, trial, &sql, (1, MAX_PLAN as u64)).await?;
         Ok(answer.map(|it| it.first_rows.into_iter().flatten().flatten().next()))
     }
 
@@ -71,7 +72,7 @@ impl Role {
             backend.link.soil();
         }
         let mut exchange = Exchange::new(&mut backend.stream);
-        exchange.longest_reply = i32::MAX;
+        exchange.longest_reply = max_bytes.max(MAX_PLAN as u64).try_into().unwrap_or(i32::MAX);
         begin(&mut exchange, trial.settings)?;
         put_statement(&mut exchange.requests, &[trial.byline, sql].concat(), trial.parameters)?;
         exchange.sync();
@@ -91,8 +92,8 @@ impl Role {
         });
         let outcome = outcome.await;
         result.columns = exchange.descriptions.pop().unwrap_or_default().columns;
-        if result.bytes > max_bytes {
-            return Ok(Ok(result));
+        if exchange.is_overlong || result.bytes > max_bytes {
+            return Ok(Ok(Yield { bytes: u64::MAX, ..result }));
         }
         let outcome = outcome?;
         drop(ScopeGuard::into_inner(lease));

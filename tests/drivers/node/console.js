@@ -72,6 +72,9 @@ assert.equal(await dba.locator(".sample tbody tr").count(), 20);
 assert.deepEqual((await dba.locator(".sample td").allTextContents())[2], MARKUP);
 assert.ok((await dba.locator(".plan:visible li li .node.hot").count()) > 0);
 await look(dba, "rehearsed");
+await dba.getByLabel("Note").press("Enter");
+await dba.reload();
+assert.equal(await dba.locator("h1 .pill").innerText(), "pending");
 await dba.getByRole("checkbox").check();
 await dba.getByLabel("Name of value 1").fill("since");
 await dba.getByLabel("Offer it as a tool").fill("visits");
@@ -111,7 +114,7 @@ for (const [sql, words] of [
   await dba.getByRole("textbox", { name: "Statement" }).fill(sql);
   await press(dba, "Check");
   await see(dba, words);
-  assert.equal(await dba.locator("textarea").inputValue(), sql);
+  assert.equal(await dba.locator("[name=sql]").inputValue(), sql);
   await look(dba, "try");
 }
 await press(dba, "Submit for review");
@@ -144,6 +147,7 @@ await see(dba, "3 refused");
 await see(dba, "900 of 1,000");
 await look(dba, "agents");
 await dba.setViewportSize({ width: 400, height: 800 });
+await look(dba, "narrow");
 assert.ok(await dba.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
 await press(dba, "Revoke");
 await see(dba, "Revoked bot.");

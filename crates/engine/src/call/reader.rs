@@ -136,7 +136,7 @@ impl Reader {
         self.in_time(self.role.inquire(self.want(), sql, argument)).await
     }
 
-    async fn description(
+    pub(crate) async fn description(
         &self,
         sql: &str,
         types: &[u32],

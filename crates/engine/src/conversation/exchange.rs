@@ -49,6 +49,7 @@ impl Conversation {
         self.turn = Turn { since: Instant::now(), output_start: self.client.position() };
         let mut stopwatch =
             self.access.agent.account.as_ref().and_then(|it| it.stopwatch(self.turn.since));
+        let mut reprieved = self.turn.since;
         while !self.pins.link().is_none_or(|link| link.is_answered()) {
             if self.client.held_back() >= Link::CHUNK / 2 {
                 self.announce()?;
@@ -63,12 +64,18 @@ impl Conversation {
             let wake_at =
                 if is_announced { deadline } else { deadline.min(self.turn.since + LONG_RUNNING) };
             let tick = stopwatch.as_ref().map(Stopwatch::next_tick).filter(|tick| *tick < wake_at);
+            let probation = self.probation().map(|limit| self.turn.since.max(reprieved) + limit);
+            let probation = probation.filter(|end| *end < tick.unwrap_or(wake_at));
             let wake = poll_fn(|context| {
                 self.check_interrupts(context, Halt::Broke)?;
-                self.poll_backend(context, tick.unwrap_or(wake_at), false)
+                self.poll_backend(context, probation.or(tick).unwrap_or(wake_at), false)
             });
             match wake.await? {
                 Wake::Replies => self.relay()?,
+                Wake::Alarm if probation.is_some() => {
+                    Box::pin(self.end_probation()).await.map_err(|it| Halt::Broke(it.midway()))?;
+                    reprieved = Instant::now();
+                }
                 Wake::Alarm
                     if let Some(stopwatch) = stopwatch.as_mut().filter(|_| tick.is_some()) =>
                 {

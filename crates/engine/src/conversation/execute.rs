@@ -114,7 +114,7 @@ impl Conversation {
                 self.record_result(&cursor, None, Instant::now(), (0, 0), None)?;
             }
         }
-        fetch.check_stays_near(&cursor)?;
+
         cursor.usage.lock().is_fetched = true;
         if cursor.approved().is_limited() {
             let mut usage = cursor.usage.lock();
@@ -136,7 +136,7 @@ impl Conversation {
         };
         let usage = Usage::new(self.meter_for(&portal.prepared, false));
         usage.lock().has_run = true;
-        usage.lock().cost_of_all = portal.usage.lock().cost_of_all.take();
+        usage.lock().probation = portal.usage.lock().probation.take();
         let cursor = Portal {
             prepared: portal.prepared.clone(),
             body: None,

@@ -4,9 +4,11 @@
 //! time. So no verdict on one constant can stand for another.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use pgleash_gate::{Approved, Kind, Refusal, Scales, Seek};
-use pgleash_upstream::relay::Arguments;
+use pgleash_gate::{Approved, Refusal, Scales};
+use pgleash_policy::OnLimit;
+use pgleash_upstream::relay::{Arguments, Link};
 use tokio::time::Instant;
 
 use super::portal::Portal;
@@ -20,12 +22,22 @@ use crate::{Failure, bulk};
 const NOT_REHEARSED: [&str; 4] =
     ["application_name", "client_encoding", "statement_timeout", "lock_timeout"];
 
+/// A query whose plan has passed only by the planner's guesses, and what its review would take.
+pub(super) struct Probation {
+    doubt: Refusal,
+    plan: String,
+    params: Vec<Argument>,
+}
+
 impl Conversation {
     pub(super) fn calls_for_plan(&self, portal: &Portal) -> bool {
         let weigh = |query: &Approved| {
             self.access.database.sizes().call_for_plan(query, &self.policy().plan)
         };
-        portal.approved().runs_query()
+        // Under an error the cap stops a COPY, but a truncated one runs to its end.
+        let is_endless =
+            || portal.approved().copies_table() && self.policy().on_limit == OnLimit::Truncate;
+        (portal.approved().runs_query() || is_endless())
             && !self.access.runs_vetted_query
             && (weigh(portal.approved())
                 || portal.body.as_ref().is_some_and(|body| weigh(body.approved())))
@@ -36,46 +48,91 @@ impl Conversation {
         portal: &Arc<Portal>,
         arguments: Arguments<'_>,
     ) -> Result<(), Halt> {
+        if portal.approved().copies_table() {
+            let failure =
+                Failure::refusal("42501", "plan.scan", "COPY would read all of a large table");
+            return Err(failure
+                .hint("Use COPY (SELECT * FROM ...) TO STDOUT, which ends at the row cap.")
+                .into());
+        }
         let began = Instant::now();
         let json = self.explain(portal, arguments).await?;
         portal.usage.lock().spent += began.elapsed();
         let (catalog, sizes) =
             (self.access.database.catalog()?, Arc::clone(&self.access.database.sizes()));
-        let limits = self.policy().plan;
-        let query = portal.approved().executing(portal.query().approved());
+        let (limits, query) =
+            (self.policy().plan, portal.approved().executing(portal.query().approved()));
         let scales = Scales { query: &query, catalog: &catalog, sizes: &sizes, limits: &limits };
-        let rows_wanted = portal.approved().rows_of_cursor();
         let (weighing, verdict) = bulk::in_place(json.as_ref().map_or(0, String::len), || {
             let weighing = Weighing::new(scales, json)?;
-            let verdict = weighing.plan.judge(scales, rows_wanted);
+            let verdict = weighing.plan.judge(scales, portal.approved().rows_of_cursor());
+            let verdict = verdict.map(|()| weighing.plan.doubt(scales));
             Ok::<_, Refusal>((weighing, verdict))
         })?;
-        if let Err(objection) = verdict {
-            let (engine, client) =
-                (self.access.engine().clone(), self.access.registration.client.clone());
-            let (settings, agent) =
-                (self.transaction.settings().clone(), self.access.agent.clone());
-            let details = || {
-                let own = settings.iter().filter(|(name, _)| {
-                    !NOT_REHEARSED.contains(name) && !agent.settings.contains_key(*name)
-                });
-                let own = own.map(|(name, value)| (name.to_owned(), value.to_owned()));
-                (Origin::of(&client.visitor, own.collect()), values(portal, arguments))
-            };
-            let heard = engine.hear_objection(
-                &weighing,
-                objection,
-                (&client.visitor.database, &portal.parameters),
-                details,
-            );
-            self.wait_for(heard, Self::too_slow).await??;
-        } else if rows_wanted.is_some() {
-            portal.usage.lock().cost_of_all =
-                weighing.plan.judge(scales, None).err().map(Failure::from);
+        match verdict {
+            Ok(None) => {}
+            Ok(Some(doubt)) => {
+                let probation = Probation {
+                    doubt,
+                    plan: weighing.into_text(),
+                    params: values(portal, arguments),
+                };
+                portal.usage.lock().probation = Some(Box::new(probation));
+            }
+            Err(objection) => {
+                let heard = self.object(portal, &weighing, objection, values(portal, arguments));
+                self.wait_for(heard, Self::too_slow).await??;
+            }
         }
         // With a request under way, the Bind is answered in its turn and can still be tried again.
         self.focus(portal.home).await?.1.close_explain();
         Ok(())
+    }
+
+    /// How long the running statement may go on, if its plan is in doubt.
+    pub(super) fn probation(&mut self) -> Option<Duration> {
+        let is_doubted = self.running()?.portal.source().usage.lock().probation.is_some();
+        is_doubted.then_some(self.policy().plan.probation)
+    }
+
+    /// The running statement goes on if it has been approved, or is finding rows for a client to read.
+    pub(super) async fn end_probation(&mut self) -> Result<(), Failure> {
+        let Some(running) = self.running().map(|run| run.portal.clone()) else { return Ok(()) };
+        let portal = running.source();
+        let probation = {
+            let mut usage = portal.usage.lock();
+            let is_streaming = usage.meter.reached.is_none()
+                && usage.meter.bytes - usage.recorded.1 >= Link::CHUNK as u64 / 2;
+            usage.probation.take_if(|_| !is_streaming)
+        };
+        let Some(Probation { doubt, plan, params }) = probation.map(|it| *it) else {
+            return Ok(());
+        };
+        let (catalog, sizes) =
+            (self.access.database.catalog()?, Arc::clone(&self.access.database.sizes()));
+        let (limits, query) =
+            (self.policy().plan, portal.approved().executing(portal.query().approved()));
+        let scales = Scales { query: &query, catalog: &catalog, sizes: &sizes, limits: &limits };
+        self.object(portal, &Weighing::new(scales, Some(plan))?, doubt, params).await
+    }
+
+    fn object<'a>(
+        &self,
+        portal: &Portal,
+        weighing: &'a Weighing<'a>,
+        objection: Refusal,
+        params: Vec<Argument>,
+    ) -> impl Future<Output = Result<(), Failure>> + use<'a> {
+        let is_own = |name: &str| {
+            !NOT_REHEARSED.contains(&name) && !self.access.agent.settings.contains_key(name)
+        };
+        let own = portal.bound_under.iter().filter(|(name, _)| is_own(name));
+        let own = own.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let (engine, origin) = (
+            self.access.engine().clone(),
+            Origin::of(&self.access.registration.client.visitor, own.collect()),
+        );
+        async move { engine.hear_objection(weighing, objection, origin, params).await }
     }
 
     /// The statement's own Parse and Bind go first, so that its errors are those of the agent's text.
@@ -95,23 +152,6 @@ impl Conversation {
         Ok(json.map(|json| {
             encoding.decode(&json).unwrap_or_else(|| String::from_utf8_lossy(&json)).into_owned()
         }))
-    }
-}
-
-impl Portal {
-    /// A cursor has passed for the rows that may be delivered, and this FETCH or MOVE could run through all.
-    pub(super) fn check_stays_near(&self, cursor: &Self) -> Result<(), Failure> {
-        let usage = cursor.usage.lock();
-        let is_far = match *self.approved().kind() {
-            Kind::Fetch { seek: Seek::Absolute(..0), .. }
-            | Kind::Fetch { is_move: true, seek: Seek::Forward, .. } => true,
-            Kind::Fetch { seek, .. } => usage.distance(seek) > usage.meter.max_rows(),
-            _ => false,
-        };
-        let objection = usage.cost_of_all.clone().filter(|_| is_far);
-        objection.map_or(Ok(()), |it| {
-            Err(it.hint("FETCH this cursor forward, or give its query a WHERE or a LIMIT."))
-        })
     }
 }
 

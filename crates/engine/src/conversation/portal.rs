@@ -10,6 +10,7 @@ use pgleash_upstream::relay::{Cap, Meter, Settings};
 
 use super::judge::Prepared;
 use super::pins::PinId;
+use super::plan::Probation;
 use crate::Failure;
 
 pub(super) struct Portal {
@@ -43,8 +44,7 @@ pub(super) struct Usage {
     pub is_fetched: bool,
     /// Why it can give no more rows: the backend has lost it, or has gone past rows that were not delivered.
     pub broken: Option<Failure>,
-    /// For a cursor: what the plan gate would say if it were run to its end.
-    pub cost_of_all: Option<Failure>,
+    pub probation: Option<Box<Probation>>,
 }
 
 impl Usage {
@@ -57,7 +57,7 @@ impl Usage {
             has_run: false,
             is_fetched: false,
             broken: None,
-            cost_of_all: None,
+            probation: None,
         })
     }
 

@@ -3,6 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use pgleash_gate::{MASK, is_secret, secret_parameters};
 
+use pgleash_upstream::relay::frame::Fields;
+
 use super::message::Bind;
 use crate::Encoding;
 
@@ -41,6 +43,25 @@ pub(crate) fn render(
 }
 
 fn decode(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
+    match oid {
+        // The arrays of the types below.
+        1000
+        | 1005
+        | 1007
+        | 1009
+        | 1014..=1016
+        | 1021
+        | 1022
+        | 1115
+        | 1182
+        | 1185
+        | 1231
+        | 2951 => list(value, encoding),
+        _ => scalar(value, oid, encoding),
+    }
+}
+
+fn scalar(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
     Some(match (oid, value) {
         (16, [byte]) => (*byte != 0).to_string(),
         (21, _) => i16::from_be_bytes(value.try_into().ok()?).to_string(),
@@ -67,6 +88,20 @@ fn decode(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// An array of one dimension that starts at 1, or an empty one.
+fn list(value: &[u8], encoding: Encoding) -> Option<String> {
+    let mut fields = Fields(value);
+    let (dimensions, _has_nulls, oid) = (fields.u32()?, fields.u32()?, fields.u32()?);
+    (dimensions == 0 || dimensions == 1 && fields.u32().and(fields.u32())? == 1).then_some(())?;
+    let item = |value: Option<&[u8]>| match value {
+        None => Some("NULL".to_owned()),
+        Some(value) => scalar(value, oid, encoding)
+            .map(|text| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))),
+    };
+    let items: Option<Vec<_>> = std::iter::from_fn(|| fields.value()).map(item).collect();
+    Some(format!("{{{}}}", items?.join(",")))
 }
 
 /// `None` outside the years 1 to 9999, which Postgres writes in other ways.

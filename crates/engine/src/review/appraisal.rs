@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pgleash_gate::{Approved, Catalog, Context, Kind, Refusal, Scales, Sizes, Verdict};
+use pgleash_gate::{
+    Approved, Catalog, Context, Kind, Refusal, Scales, Sizes, Verdict, is_built_in,
+};
 use pgleash_policy::Policy;
 use pgleash_upstream::relay::Settings;
 use pgleash_upstream::{Trial, TrialParameter};
@@ -15,8 +17,6 @@ use crate::{Failure, Reader, Visitor};
 
 /// The server's own timeout comes first, since that needs no process of ours to outlive it.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
-/// Objects up to this number are the same in every database.
-const LAST_BUILT_IN: u32 = 16383;
 
 /// A message that the gate has passed, ready to be tried.
 pub(super) struct Appraisal {
@@ -49,7 +49,7 @@ impl Reader {
             .chain(own)
             .collect();
         let parameter = |it: &Argument| TrialParameter {
-            type_oid: if it.type_oid > LAST_BUILT_IN { 0 } else { it.type_oid },
+            type_oid: built_in(it.type_oid),
             is_binary: it.binary.is_some(),
             value: it.binary.as_ref().map_or_else(
                 || it.text.clone().map(String::into_bytes),
@@ -121,8 +121,8 @@ impl Reader {
         let origin = Origin::of(visitor, BTreeMap::new());
         let appraisal = self.appraise(sql, &params, &origin.settings).await?;
         let weighing = appraisal.weigh().await?;
-        let texts: Vec<_> = params.iter().map(|it| it.text.clone()).collect();
-        let case = weighing.case(&origin.database, &texts).ok_or_else(too_large)?;
+
+        let case = weighing.case(&origin.database, &params).ok_or_else(too_large)?;
         Ok((case, weighing.request(origin, params, appraisal.objection(&weighing).as_ref())?))
     }
 }
@@ -157,6 +157,10 @@ impl Appraisal {
         self.sizes.call_for_plan(&self.approved, &self.policy().plan)
     }
 
+    pub fn is_in_doubt(&self, weighing: &Weighing) -> bool {
+        self.calls_for_plan() && weighing.plan.doubt(weighing.scales).is_some()
+    }
+
     pub fn objection(&self, weighing: &Weighing) -> Option<Refusal> {
         weighing
             .plan
@@ -164,4 +168,9 @@ impl Appraisal {
             .err()
             .filter(|_| self.calls_for_plan())
     }
+}
+
+/// A type of the user's has another number in each database, so it is left for the server to infer.
+pub(super) fn built_in(type_oid: u32) -> u32 {
+    if is_built_in(type_oid) { type_oid } else { 0 }
 }

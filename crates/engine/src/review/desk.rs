@@ -134,10 +134,7 @@ impl Desk {
                     Deed::Rehearsed(Box::new(rehearse(&self.config, &review.request).await?))
                 }
                 Decision::Approve(wishes) => self.approval(actor.name, &review, wishes).await?,
-                Decision::Reject
-                    if review.state == State::Rejected
-                        && review.standing().approvals.is_empty() =>
-                {
+                Decision::Reject if review.state == State::Rejected => {
                     return Err(ReviewError::Conflict("it has been rejected already".into()));
                 }
                 Decision::Reject => Deed::Rejected,
@@ -180,7 +177,7 @@ impl Desk {
         let first = review.endorsement();
         let terms = match first.and_then(ReviewRecord::terms) {
             Some(terms) if *wishes == Wishes::default() => terms.clone(),
-            _ => wishes.terms(review, &reader).await?,
+            _ => wishes.terms(review, &reader, needs_second).await?,
         };
         let declared = self.config.databases.get(&request.origin.database).map(|it| &it.queries);
         if terms
@@ -195,7 +192,7 @@ impl Desk {
             Some(first) if first.by == reviewer => conflict(&format!(
                 "{reviewer} has approved it already, and it needs a second, different reviewer"
             )),
-            None if needs_second => Ok(Deed::Endorsed(terms)),
+            None if terms.is_seconded => Ok(Deed::Endorsed(terms)),
             _ => Ok(Deed::Approved(terms)),
         }
     }

@@ -1,12 +1,13 @@
 //! What an agent would be told of a statement, which is neither run, recorded nor queued.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use pgleash_gate::{Plan, Refusal, Verdict};
 use pgleash_ledger::store::FILE;
 use pgleash_policy::Config;
 
-use super::{ReviewError, Standing, with_store};
+use super::{Argument, ReviewError, Standing, with_store};
 use crate::standpoint::Target;
 use crate::{Barred, Reader, Visitor};
 
@@ -17,6 +18,8 @@ pub struct Examination {
     pub review: Option<String>,
     /// The plan gate will have its say once the statement has values to be planned with.
     is_plan_open: bool,
+    /// Set if its plan is in doubt.
+    probation: Option<Duration>,
 }
 
 impl Examination {
@@ -26,7 +29,8 @@ impl Examination {
             .review
             .as_ref()
             .map(|id| format!("its plan passes by the approval in review {id}"));
-        approved.or(self.is_plan_open.then(|| {
+        let doubt = self.probation.map(|limit| format!("its plan is cheap only if the planner's guesses hold, so unless approved it is stopped after {limit:?}"));
+        approved.or(doubt).or(self.is_plan_open.then(|| {
             "it reaches a large table, so its plan will be judged with its values".to_owned()
         }))
     }
@@ -36,22 +40,28 @@ impl Examination {
 pub async fn examine(
     config: &Config,
     visitor: &Visitor,
-    sql: &str,
+    (sql, params): (&str, &[Argument]),
     wants_plan: bool,
 ) -> Result<Examination, ReviewError> {
-    let only = |verdict| Examination { verdict, plan: None, review: None, is_plan_open: false };
+    let only = |verdict| Examination {
+        verdict,
+        plan: None,
+        review: None,
+        is_plan_open: false,
+        probation: None,
+    };
     let reader = match Reader::aside(config, visitor, Target::Production).await {
         Err(Barred::Refused(failure)) if failure.rule() == Some("sql") => {
             return Ok(only(Err(Refusal::new("42501", "sql", failure.message().to_owned()))));
         }
         reader => reader?,
     };
-    let (verdict, appraisal) = match reader.judge_as_sent(sql, &[], &BTreeMap::new()).await? {
+    let (verdict, appraisal) = match reader.judge_as_sent(sql, params, &BTreeMap::new()).await? {
         Ok(judged) => judged,
         Err(refusal) => return Ok(only(Err(refusal))),
     };
     let has_query = appraisal.approved.query().is_some();
-    let is_plan_open = has_query && appraisal.approved.parameter_count() > 0;
+    let is_plan_open = has_query && appraisal.approved.parameter_count() > params.len();
     if !has_query || is_plan_open || !(wants_plan || appraisal.calls_for_plan()) {
         return Ok(Examination {
             is_plan_open: is_plan_open && appraisal.calls_for_plan(),
@@ -60,7 +70,7 @@ pub async fn examine(
     }
     let weighing = appraisal.weigh().await?;
     let (mut objection, mut review) = (appraisal.objection(&weighing), None);
-    if let Some((refusal, case)) = objection.clone().zip(weighing.case(&visitor.database, &[]))
+    if let Some((refusal, case)) = objection.clone().zip(weighing.case(&visitor.database, params))
         && config.state_dir.join(FILE).exists()
     {
         let id = case.id.clone();
@@ -71,9 +81,11 @@ pub async fn examine(
             review = Some(case.id);
         }
     }
+    let probation = appraisal.is_in_doubt(&weighing).then_some(appraisal.policy().plan.probation);
     Ok(Examination {
         plan: Some(weighing.plan),
         review,
+        probation,
         ..only(objection.map_or(Ok(verdict), Err))
     })
 }

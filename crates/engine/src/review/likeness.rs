@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pgleash_policy::ByteSize;
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::ReviewError;
 use crate::Reader;
@@ -20,7 +21,7 @@ pub(super) struct Likeness {
 
 #[derive(Deserialize)]
 struct Relation {
-    structure: BTreeMap<String, serde_json::Value>,
+    structure: BTreeMap<String, Json>,
     rights: BTreeSet<String>,
     bytes: u64,
     lacks_statistics: bool,
@@ -110,7 +111,18 @@ impl Likeness {
                 .structure
                 .iter()
                 .filter(|(part, value)| theirs.structure.get(*part) != Some(value));
-            faults.extend(parts.map(|(part, _)| format!("{name} differs in its {part}")));
+            faults.extend(parts.map(|(part, value)| {
+                let [real, copy] = [Some(value), theirs.structure.get(part)]
+                    .map(|it| it.and_then(|it| it.as_array()).map_or(&[][..], Vec::as_slice));
+                let only = |place, these: &[Json], those: &[Json]| {
+                    these.iter().find(|it| !those.contains(it)).map(|it| {
+                        format!(" (only on {place}: {:.200})", it.as_str().unwrap_or_default())
+                    })
+                };
+                let example =
+                    only("production", real, copy).or_else(|| only("the clone", copy, real));
+                format!("{name} differs in its {part}{}", example.unwrap_or_default())
+            }));
         }
         faults
     }

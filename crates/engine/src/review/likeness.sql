@@ -47,10 +47,12 @@ select convert_to(json_build_object(
       'structure', json_build_object(
         'kind', relkind,
         'columns', array(
-          select (attname, format_type(atttypid, atttypmod), attnotnull)::text from pg_attribute
+          select concat_ws(' ', attname, format_type(atttypid, atttypmod), case when attnotnull then 'not null' end)
+          from pg_attribute
           where attrelid = w.oid and attnum > 0 and not attisdropped order by attnum),
         'indexes', array(
-          select indisunique || substring(pg_get_indexdef(indexrelid) from ' USING .*') from pg_index
+          select case when indisunique then 'unique ' else '' end || substring(pg_get_indexdef(indexrelid) from ' USING (.*)')
+          from pg_index
           where indrelid = w.oid and indisvalid order by 1),
         'definition', pg_get_viewdef(w.oid),
         'partition key', pg_get_partkeydef(w.oid),
@@ -68,7 +70,7 @@ select convert_to(json_build_object(
         union all
         select 'all rows, with no row-level security' where not row_security_active(w.oid)),
       'bytes', (select coalesce(sum(bytes), 0) from stored where whole = w.oid),
-      'lacks_statistics', exists (select from stored where whole = w.oid and bytes > 0 and lacks_statistics)
+      'lacks_statistics', exists (select from stored where whole = w.oid and bytes > 65536 and lacks_statistics)
     )), '{}')
     from wanted w
   )

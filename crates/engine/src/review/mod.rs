@@ -25,7 +25,9 @@ use crate::{Barred, Failure};
 pub use desk::{Decision, Desk, Listed};
 pub use examination::{Examination, examine};
 pub(crate) use library::Library;
-pub use record::{Argument, Deed, Origin, Rehearsal, Request, ReviewRecord, Terms, Tool};
+pub use record::{
+    Argument, Deed, Origin, Rehearsal, Request, ReviewRecord, Terms, Tool, ToolParameter,
+};
 pub use standing::{Review, Standing, State};
 pub use terms::{Liftable, Wishes};
 pub(crate) use weighing::Weighing;
@@ -40,9 +42,15 @@ pub enum ReviewError {
     Conflict(String),
     /// The gate or the database has refused the query.
     #[error("{}", .0.message().trim_start_matches("pgleash: "))]
-    Failed(#[from] Failure),
+    Failed(Failure),
     #[error("{0}")]
     Unavailable(String),
+}
+
+impl From<Failure> for ReviewError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
 }
 
 impl From<StoreError> for ReviewError {

@@ -18,15 +18,15 @@ const MAX_NOTE_BYTES: usize = 2000;
 
 impl Engine {
     /// Lets a query that the plan gate objects to run if it has been approved, and else has it
-    /// reviewed. `params` are its values as text, and `details` is asked only for a new request.
+    /// reviewed.
     pub(crate) async fn hear_objection(
         self: &Arc<Self>,
         weighing: &Weighing<'_>,
         objection: Refusal,
-        (database, params): (&str, &[Option<String>]),
-        details: impl FnOnce() -> (Origin, Vec<Argument>),
+        origin: Origin,
+        params: Vec<Argument>,
     ) -> Result<(), Failure> {
-        let Some(case) = weighing.case(database, params) else {
+        let Some(case) = weighing.case(&origin.database, &params) else {
             return Err(told(
                 objection,
                 "To have it reviewed, send the query itself, without EXECUTE.",
@@ -41,15 +41,12 @@ impl Engine {
             .library
             .standing(&case.id)
             .map_or(objection.clone(), |it| case.despite(&it, &objection));
-        let request = || {
-            let (origin, params) = details();
-            weighing.request(origin, params, Some(&objection))
-        };
+        let request = || weighing.request(origin, params, Some(&objection));
         let advice = match self.enqueue(&case, request, None).await {
             Ok(standing) if case.is_approved(&standing) => return Ok(()),
-            Ok(Standing { state: State::Rejected, note, .. }) => {
+            Ok(Standing { is_declined: true, note, .. }) => {
                 format!(
-                    "A reviewer has rejected this query{}",
+                    "A reviewer has rejected queries of this shape{}",
                     note.map_or(".".to_owned(), |note| format!(": {note}"))
                 )
             }
@@ -119,7 +116,7 @@ impl Engine {
 
 /// An agent changes no entry that waits or was rejected, so reviewers decide on what they have seen.
 fn is_settled(case: &Case, standing: &Standing) -> bool {
-    standing.state != State::Approved || case.is_approved(standing)
+    standing.state != State::Approved || standing.is_declined || case.is_approved(standing)
 }
 
 /// Appends the request in `record`, unless the entry `stays` as it is.

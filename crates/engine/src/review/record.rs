@@ -98,7 +98,11 @@ pub struct Rehearsal {
 pub struct Terms {
     /// The value that each slot of the shape must have; `None` is any.
     pub constants: Vec<Option<String>>,
+    /// Those that are free, in words.
+    pub free: Vec<String>,
     pub outlines: BTreeSet<String>,
+    /// It takes, or has had, two reviewers. Else it holds only for values that need one.
+    pub is_seconded: bool,
     pub tool: Option<Tool>,
 }
 
@@ -107,8 +111,16 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub sql: String,
-    /// Each one's name, and its type as a config would spell it.
-    pub parameters: Vec<(String, String)>,
+    pub parameters: Vec<ToolParameter>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolParameter {
+    pub name: String,
+    /// As a config would spell it.
+    pub kind: String,
+    /// That of the value which was reviewed, so that the tool means the same.
+    pub type_oid: u32,
 }
 
 impl ReviewRecord {
@@ -128,6 +140,13 @@ impl Origin {
             is_tool_call: visitor.tool.is_some(),
             settings,
         }
+    }
+
+    /// The client's settings, as a reviewer is shown them.
+    pub fn settings_in_words(&self) -> Option<String> {
+        let all: Vec<_> =
+            self.settings.iter().map(|(name, value)| format!("{name} = {value}")).collect();
+        (!all.is_empty()).then(|| all.join("; "))
     }
 
     pub(super) fn visitor(&self) -> Visitor {

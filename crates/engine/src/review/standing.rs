@@ -32,6 +32,8 @@ pub struct Standing {
     pub requested_at: String,
     /// Those that are in force. They outlast a return to review.
     pub approvals: Vec<Terms>,
+    /// Its latest request was rejected, whether or not an earlier approval holds.
+    pub is_declined: bool,
     /// Of its rejection, which the agent is told.
     pub note: Option<String>,
 }
@@ -117,7 +119,9 @@ impl Review {
             Deed::Rejected => {
                 // To turn down a request is not to withdraw what was approved before it.
                 review.approved.retain(|_| review.state.is_waiting());
-                (review.state, review.endorsed) = (State::Rejected, None);
+                let state =
+                    if review.approved.is_empty() { State::Rejected } else { State::Approved };
+                (review.state, review.endorsed) = (state, None);
             }
         }
         review.records.push(record);
@@ -148,8 +152,8 @@ impl Review {
         let Request { origin, sql, rule, reason, .. } = &self.request;
         let last =
             |is_wanted: fn(&Deed) -> bool| self.records.iter().rfind(|it| is_wanted(&it.deed));
-        let rejection =
-            last(|deed| matches!(deed, Deed::Rejected)).filter(|_| self.state == State::Rejected);
+        let rejection = last(|deed| !matches!(deed, Deed::Rehearsed(_)))
+            .filter(|it| matches!(it.deed, Deed::Rejected));
         Standing {
             state: self.state,
             database: origin.database.clone(),
@@ -172,6 +176,7 @@ impl Review {
                 .filter_map(|at| self.records[*at].terms())
                 .cloned()
                 .collect(),
+            is_declined: rejection.is_some(),
             note: rejection.and_then(|it| it.note.clone()),
         }
     }

@@ -2,16 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pgleash_gate::{Shape, SlotValue};
+use pgleash_gate::{Shape, SlotValue, revealed};
 use pgleash_policy::{
     ParameterKind, QueryParameter, VettedQuery, check_argument_name, check_tool_name,
 };
+use pgleash_upstream::Depth;
 use serde::Deserialize;
 
-use super::{Request, Review, ReviewError, Terms, Tool};
+use super::appraisal::built_in;
+use super::{Request, Review, ReviewError, Terms, Tool, ToolParameter};
 use crate::{Failure, Reader};
 
 const MAX_DESCRIPTION_BYTES: usize = 2000;
+const INT8: u32 = 20;
+const NUMERIC: u32 = 1700;
+const FRACTIONAL: [u32; 3] = [700, 701, NUMERIC];
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +39,14 @@ pub struct Liftable {
     pub is_parameter: bool,
     #[serde(skip)]
     slot: usize,
+}
+
+/// A parameter of the approved query.
+struct Place {
+    name: String,
+    /// As it was reviewed.
+    value: Option<String>,
+    type_oid: u32,
 }
 
 impl Request {
@@ -67,6 +80,7 @@ impl Wishes {
         &self,
         review: &Review,
         reader: &Reader,
+        is_seconded: bool,
     ) -> Result<Terms, ReviewError> {
         let request = &review.request;
         let shape = Shape::of(&request.sql).map_err(Failure::from)?;
@@ -80,53 +94,78 @@ impl Wishes {
             )));
         }
         // The query's own parameters keep their numbers, and constants of one name share the next.
-        let mut parameters: Vec<_> =
-            (1..=request.params.len()).map(|n| (format!("p{n}"), None)).collect();
+        let places = (1..).zip(&request.params).map(|(n, it)| Place {
+            name: format!("p{n}"),
+            value: it.text.clone(),
+            type_oid: built_in(it.type_oid),
+        });
+        let mut places: Vec<_> = places.collect();
         let (own, lifted): (Vec<_>, Vec<_>) = liftable.iter().partition(|it| it.is_parameter);
-        let mut numbers = vec![None; shape.slots.len()];
+        let (mut numbers, mut free) = (vec![None; shape.slots.len()], Vec::new());
         for it in own.into_iter().chain(lifted) {
-            let wished = self.parameters.get(&it.number);
+            let (wished, slot) = (self.parameters.get(&it.number), &shape.slots[it.slot]);
+            if !(it.is_parameter || wished.is_some() || self.all_parameters) {
+                continue;
+            }
             let name = wished.unwrap_or(&it.name).clone();
             check_argument_name(&name)
                 .map_err(|why| invalid(format!("{name:?} cannot name a parameter: {why}")))?;
-            if let SlotValue::Parameter(n) = shape.slots[it.slot].value {
-                parameters
+            free.push(format!("value {} ({}, {:.40})", it.number, it.name, it.value));
+            match (&slot.value, places.iter().position(|other| other.name == name)) {
+                (SlotValue::Parameter(n), _) => places
                     .get_mut(n.wrapping_sub(1))
                     .into_iter()
-                    .for_each(|it| it.0 = name.clone());
-            } else if wished.is_some() || self.all_parameters {
-                let known = parameters.iter().position(|(other, _)| *other == name);
-                numbers[it.slot] = Some(known.unwrap_or(parameters.len()) + 1);
-                parameters.extend(known.is_none().then_some((name, Some(&it.value))));
+                    .for_each(|it| it.name = name.clone()),
+                (_, Some(known)) if places[known].value.as_ref() == Some(&it.value) => {
+                    numbers[it.slot] = Some(known + 1)
+                }
+                (_, Some(_)) => {
+                    return Err(invalid(format!("two different values would both be {name}")));
+                }
+                (_, None) => {
+                    let type_oid = if slot.is_number {
+                        it.value.parse::<i64>().map_or(NUMERIC, |_| INT8)
+                    } else {
+                        0
+                    };
+                    places.push(Place { name, value: Some(it.value.clone()), type_oid });
+                    numbers[it.slot] = Some(places.len());
+                }
             }
         }
         let fixed = shape.slots.iter().zip(&numbers).map(|(slot, number)| match &slot.value {
             SlotValue::Constant(text) if number.is_none() => Some(text.clone()),
             _ => None,
         });
-        let rehearsed = review.rehearsal().map(|it| it.production_outline.clone());
-        let tool = match &self.tool {
-            Some(name) => {
-                Some(self.tool(name, shape.with_parameters(&numbers), &parameters, reader).await?)
+        let path = request
+            .origin
+            .settings
+            .get("search_path")
+            .filter(|path| **path != reader.profile.search_path);
+        let tool = match (&self.tool, path) {
+            (Some(_), Some(path)) => {
+                return Err(invalid(format!(
+                    "a tool has the role's search path, and this query was sent on {path}; submit it with its schemas named"
+                )));
             }
-            None if self.description.is_some() => {
+            (Some(name), None) => {
+                Some(self.tool(name, shape.with_parameters(&numbers), &places, reader).await?)
+            }
+            (None, _) if self.description.is_some() => {
                 return Err(invalid("a description is for a tool, which needs a name"));
             }
-            None => None,
+            (None, _) => None,
         };
-        Ok(Terms {
-            constants: fixed.collect(),
-            outlines: rehearsed.into_iter().chain([request.outline.clone()]).collect(),
-            tool,
-        })
+        let rehearsed = review.rehearsal().map(|it| it.production_outline.clone());
+        let outlines = rehearsed.into_iter().chain([request.outline.clone()]).collect();
+        Ok(Terms { constants: fixed.collect(), free, outlines, is_seconded, tool })
     }
 
-    /// `parameters` has each one's name, and the constant that it stands for.
     async fn tool(
         &self,
         name: &str,
         sql: String,
-        parameters: &[(String, Option<&String>)],
+        places: &[Place],
         reader: &Reader,
     ) -> Result<Tool, ReviewError> {
         check_tool_name(name)
@@ -137,44 +176,52 @@ impl Wishes {
             .map(str::trim)
             .filter(|it| (1..=MAX_DESCRIPTION_BYTES).contains(&it.len()));
         let description = description.ok_or_else(|| invalid(format!("a tool needs a description of up to {MAX_DESCRIPTION_BYTES} bytes, which tells a model when to use it")))?;
-        if BTreeSet::from_iter(parameters.iter().map(|it| &it.0)).len() < parameters.len() {
+        if BTreeSet::from_iter(places.iter().map(|it| &it.name)).len() < places.len() {
             return Err(invalid("two of the query's own parameters have one name"));
         }
-        let misfit = |failure: Failure| {
+        // A whole number that is compared with fractions may become one.
+        let inferred = reader
+            .description(&sql, &[], Depth::Parse)
+            .await
+            .map(|(it, _)| it.parameter_types)
+            .unwrap_or_default();
+        let is_fractional =
+            |at: usize| inferred.get(at).is_some_and(|oid| FRACTIONAL.contains(oid));
+        let declared = places.iter().enumerate().map(|(at, it)| {
+            if it.type_oid == INT8 && is_fractional(at) { NUMERIC } else { it.type_oid }
+        });
+        let described = reader.description(&sql, &Vec::from_iter(declared), Depth::Bind).await;
+        let (described, catalog) = described.map_err(|failure| {
             invalid(format!(
                 "the query cannot be a tool with these parameters: {}",
                 ReviewError::from(failure)
             ))
-        };
-        let types = reader.parameter_types(&sql).await.map_err(misfit)?;
-        let typed = parameters
-            .iter()
-            .zip(&types)
-            .map(|((name, constant), type_name)| (name.clone(), kind(type_name, *constant)));
-        let tool = Tool {
+        })?;
+        let parameters =
+            places.iter().zip(described.parameter_types).map(|(place, oid)| ToolParameter {
+                name: place.name.clone(),
+                kind: kind(&catalog.name_of_type(catalog.base(oid))),
+                type_oid: built_in(oid),
+            });
+        Ok(Tool {
             name: name.to_owned(),
             description: description.to_owned(),
             sql,
-            parameters: typed.collect(),
-        };
-        let oids: Vec<_> = tool.query().parameters.iter().map(QueryParameter::type_oid).collect();
-        reader.describe(&tool.sql, &oids).await.map_err(misfit)?;
-        Ok(tool)
+            parameters: parameters.collect(),
+        })
     }
 }
 
 /// Follows "approved".
 impl std::fmt::Display for Terms {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let values =
-            |count| if count == 1 { "1 value".to_owned() } else { format!("{count} values") };
-        match self.constants.iter().filter(|it| it.is_none()).count() {
-            0 => write!(out, "as it stands"),
-            free => write!(out, "with {} free to change", values(free)),
+        match &self.free[..] {
+            [] => write!(out, "as it stands"),
+            free => write!(out, "with {} free to change", revealed(&free.join(" and "))),
         }?;
         let Some(Tool { name, parameters, .. }) = &self.tool else { return Ok(()) };
         let parameters: Vec<_> =
-            parameters.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
+            parameters.iter().map(|it| format!("{} {}", it.name, it.kind)).collect();
         write!(out, ", as the tool {name}({})", parameters.join(", "))
     }
 }
@@ -182,7 +229,7 @@ impl std::fmt::Display for Terms {
 impl Tool {
     /// No argument has a default: the reviewed values may be one tenant's.
     pub(super) fn query(&self) -> VettedQuery {
-        let parameter = |(name, kind): &(String, String)| {
+        let parameter = |ToolParameter { name, kind, type_oid }: &ToolParameter| {
             let (kind, is_list) =
                 ParameterKind::parse(kind).unwrap_or((ParameterKind::String, false));
             QueryParameter {
@@ -190,6 +237,7 @@ impl Tool {
                 description: None,
                 kind,
                 is_list,
+                exact_type: Some(*type_oid),
                 default: None,
                 choices: Vec::new(),
             }
@@ -205,11 +253,11 @@ impl Tool {
 }
 
 /// For a parameter that Postgres has given this type.
-fn kind(type_name: &str, constant: Option<&String>) -> String {
+fn kind(type_name: &str) -> String {
     let element = type_name.trim_end_matches("[]");
     let kind = match element {
-        "int2" | "int4" | "int8" if constant.is_none_or(|it| !it.contains('.')) => "integer",
-        "int2" | "int4" | "int8" | "numeric" | "float4" | "float8" => "number",
+        "int2" | "int4" | "int8" => "integer",
+        "numeric" | "float4" | "float8" => "number",
         "bool" => "boolean",
         "jsonb" => "json",
         "date" | "timestamp" | "timestamptz" | "uuid" => element,

@@ -28,6 +28,7 @@ pub(crate) struct Case {
     /// Of each slot of the shape; `None` is NULL.
     values: Vec<Option<String>>,
     outline: String,
+    needs_second: bool,
 }
 
 impl<'a> Weighing<'a> {
@@ -37,19 +38,24 @@ impl<'a> Weighing<'a> {
 
     /// One text can mean other tables on another search path, so those are part of the id.
     /// `None` for an EXECUTE, whose text is not the query's.
-    pub fn case(&self, database: &str, params: &[Option<String>]) -> Option<Case> {
+    pub fn case(&self, database: &str, params: &[Argument]) -> Option<Case> {
         let Scales { query, catalog, .. } = self.scales;
         let shape = Shape::of(query.query()?).ok()?;
         let identity = serde_json::json!([database, shape.text, catalog.relations_named(query)]);
         let value = |value| match value {
             SlotValue::Constant(text) => Some(text),
-            SlotValue::Parameter(number) => params.get(number.checked_sub(1)?)?.clone(),
+            SlotValue::Parameter(number) => params.get(number.checked_sub(1)?)?.text.clone(),
         };
         Some(Case {
             id: hex::encode(&digest(&SHA256, identity.to_string().as_bytes()).as_ref()[..ID_BYTES]),
             values: shape.slots.into_iter().map(|slot| value(slot.value)).collect(),
             outline: self.outline(),
+            needs_second: self.second_reviewer().is_some(),
         })
+    }
+
+    pub fn into_text(self) -> String {
+        self.json
     }
 
     pub(super) fn outline(&self) -> String {
@@ -63,9 +69,9 @@ impl<'a> Weighing<'a> {
     pub(super) fn second_reviewer(&self) -> Option<String> {
         let confidential = self.scales.catalog.confidential_in(self.scales.query);
         let unlimited = || {
-            self.plan
-                .unlimited_read(self.scales)
-                .map(|table| format!("it reads most of {table}, with no LIMIT of its own"))
+            self.plan.unlimited_read(self.scales).map(|table| {
+                format!("it may read most of {table}, and no LIMIT of its own cuts its result")
+            })
         };
         confidential.map(|table| format!("{table} is confidential")).or_else(unlimited)
     }
@@ -113,19 +119,30 @@ impl Case {
         standing
             .approvals
             .iter()
-            .any(|terms| self.has_constants_of(terms) && terms.outlines.contains(&self.outline))
+            .any(|terms| self.has_plan_of(terms) && (terms.is_seconded || !self.needs_second))
     }
 
     /// `objection`, with why no approval lifts it.
     pub(super) fn despite(&self, standing: &Standing, objection: &Refusal) -> Refusal {
-        let (rule, but) = match standing.approvals.iter().any(|terms| self.has_constants_of(terms))
-        {
-            _ if standing.approvals.is_empty() => return objection.clone(),
-            true => ("plan.drift", "this query was approved with another plan"),
-            false => (objection.rule, "this query was approved only with other constants"),
+        let any = |fits: fn(&Self, &Terms) -> bool| {
+            standing.approvals.iter().any(|terms| fits(self, terms))
+        };
+        let (rule, but) = match () {
+            () if standing.approvals.is_empty() => return objection.clone(),
+            () if any(Self::has_plan_of) => {
+                (objection.rule, "this query was approved by one reviewer, where it needs two")
+            }
+            () if any(Self::has_constants_of) => {
+                ("plan.drift", "this query was approved with another plan")
+            }
+            () => (objection.rule, "this query was approved only with other constants"),
         };
         let cause = objection.message.trim_start_matches("pgleash: ");
         Refusal { rule, message: format!("pgleash: {but}, and now {cause}"), ..objection.clone() }
+    }
+
+    fn has_plan_of(&self, terms: &Terms) -> bool {
+        self.has_constants_of(terms) && terms.outlines.contains(&self.outline)
     }
 
     fn has_constants_of(&self, terms: &Terms) -> bool {

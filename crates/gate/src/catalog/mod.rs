@@ -29,7 +29,7 @@ pub(crate) use tree::Tree;
 pub(crate) type Oid = u32;
 
 /// Whether `initdb` made the object. The schema proves nothing: anyone's can be in `pg_catalog`.
-pub(crate) fn is_built_in(oid: Oid) -> bool {
+pub fn is_built_in(oid: Oid) -> bool {
     oid < 16384
 }
 

@@ -10,6 +10,17 @@ use super::Node;
 /// Window functions that need no row past the next few.
 const STREAMING: [&str; 6] = ["row_number", "rank", "dense_rank", "lag", "lead", "first_value"];
 
+/// What the planner assumes of a LIMIT or OFFSET that is no constant.
+const GUESSED_LIMIT: f64 = 0.1;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Outlook {
+    /// Every guess fails: no filter finds its rows early, and an unknown bound is wide.
+    pub is_worst: bool,
+    /// For a server whose costs do not show that a window takes in all rows first.
+    pub has_open_window: Option<bool>,
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Demand<'a> {
     /// How often the node is run.
@@ -37,13 +48,12 @@ struct Walk<'a> {
     visits: Vec<Visit<'a>>,
     /// The most that any scan of each CTE asks for.
     ctes: HashMap<&'a str, f64>,
-    /// For a server whose costs do not show that a window takes in all rows first.
-    has_open_window: Option<bool>,
+    outlook: Outlook,
 }
 
 /// Every node, parents first. `share` is the part of the result that is asked for.
-pub(super) fn follow(root: &Node, share: f64, has_open_window: Option<bool>) -> Vec<Visit<'_>> {
-    let mut walk = Walk { visits: Vec::new(), ctes: HashMap::default(), has_open_window };
+pub(super) fn follow(root: &Node, share: f64, outlook: Outlook) -> Vec<Visit<'_>> {
+    let mut walk = Walk { visits: Vec::new(), ctes: HashMap::default(), outlook };
     walk.visit(
         root,
         Demand { runs: 1.0, share, divisor: 1.0, processes: 1.0, join: None, repeater: None },
@@ -53,6 +63,9 @@ pub(super) fn follow(root: &Node, share: f64, has_open_window: Option<bool>) -> 
 
 impl<'a> Walk<'a> {
     fn visit(&mut self, node: &'a Node, demand: Demand<'a>) {
+        let is_worst = self.outlook.is_worst;
+        let demand =
+            if is_worst && node.drops_rows() { Demand { share: 1.0, ..demand } } else { demand };
         let at = self.visits.len();
         self.visits.push(Visit { node, demand, descendants: 0 });
         if !node.cte.is_empty() {
@@ -66,16 +79,24 @@ impl<'a> Walk<'a> {
             ..demand
         };
         let mut rows_wanted = demand.share * node.rows;
+        // Its costs include those of the subqueries that run before it.
+        let preludes = node.children.iter().filter(|it| it.role == "InitPlan" && !is_worst);
+        let prelude: f64 = preludes.map(|it| it.total_cost).sum();
         for input in node.inputs() {
             let asked = match &*node.kind {
                 "Nested Loop" if input.role == "Inner" => inner_side(node, input, demand),
+                "Recursive Union" if input.role == "Inner" && is_worst => {
+                    repeated(node, demand, f64::from(u32::MAX))
+                }
                 // It goes through its inputs one by one.
-                "Append" if demand.share < 1.0 => {
+                "Append" if demand.share < 1.0 && !is_worst => {
                     let share = (rows_wanted / input.rows.max(1.0)).clamp(0.0, 1.0);
                     rows_wanted -= input.rows;
                     Demand { share, ..demand }
                 }
-                _ => Demand { share: self.input_share(node, input, demand.share), ..demand },
+                _ => {
+                    Demand { share: self.input_share(node, input, demand.share, prelude), ..demand }
+                }
             };
             self.visit(input, asked);
         }
@@ -86,20 +107,20 @@ impl<'a> Walk<'a> {
         self.visits[at].descendants = self.visits.len() - at - 1;
     }
 
-    fn input_share(&self, node: &Node, input: &Node, share: f64) -> f64 {
-        let ctes = node.children.iter().filter(|it| cte_name(it).is_some());
-        let ctes: f64 = ctes.map(|it| it.total_cost).sum();
+    fn input_share(&self, node: &Node, input: &Node, share: f64, prelude: f64) -> f64 {
+        let prelude = prelude.min(node.startup_cost - input.startup_cost).max(0.0);
         let before_first_row = match &*node.kind {
             _ if share == 0.0 => return 0.0,
             "WindowAgg" if self.takes_in_all(node, input) => return 1.0,
             "Sort" | "Hash" | "Bitmap Heap Scan" => return 1.0,
+            "Limit" if self.outlook.is_worst && is_guessed(node, input) => return 1.0,
             "Limit" | "Aggregate" | "SetOp" | "Incremental Sort" | "WindowAgg" => {
-                share_within(node.startup_cost - ctes, input)
+                share_within(node.startup_cost - prelude, input)
             }
             _ => 0.0,
         };
         let by_last_row = match &*node.kind {
-            "Limit" | "Merge Join" => share_within(node.total_cost - ctes, input),
+            "Limit" | "Merge Join" => share_within(node.total_cost - prelude, input),
             _ => 1.0,
         };
         before_first_row + share * (by_last_row - before_first_row)
@@ -114,7 +135,7 @@ impl<'a> Walk<'a> {
             || input.kind.contains("Sort")
             || input.kind.contains("Merge")
             || input.kind == "WindowAgg";
-        self.has_open_window.is_some_and(|is_open| is_open || !is_ordered)
+        self.outlook.has_open_window.is_some_and(|is_open| is_open || !is_ordered)
             && window.output.iter().any(aggregates)
     }
 
@@ -161,6 +182,11 @@ fn share_within(cost: f64, node: &Node) -> f64 {
         ..=0.0 => 1.0,
         running => ((cost - node.startup_cost) / running).clamp(1e-9, 1.0),
     }
+}
+
+fn is_guessed(limit: &Node, input: &Node) -> bool {
+    let parts = [limit.rows / input.rows.max(1.0), share_within(limit.startup_cost, input)];
+    parts.iter().any(|part| (part - GUESSED_LIMIT).abs() < 0.01)
 }
 
 fn cte_name(subplan: &Node) -> Option<&str> {

@@ -1,6 +1,6 @@
 //! A plan as a reviewer is shown it, with the nodes that take the time and those that were misjudged.
 
-use super::demand::{Visit, follow};
+use super::demand::{Outlook, Visit, follow};
 use super::{Node, Plan};
 
 /// A node that takes this part of the whole is hot.
@@ -36,7 +36,7 @@ impl PlanLine {
 impl Plan {
     pub fn lines(&self) -> Vec<PlanLine> {
         let (mut lines, mut parents) = (Vec::<PlanLine>::new(), Vec::<(usize, usize)>::new());
-        for (at, visit) in follow(&self.root, 1.0, None).iter().enumerate() {
+        for (at, visit) in follow(&self.root, 1.0, Outlook::default()).iter().enumerate() {
             parents.retain(|(_, last)| *last >= at);
             lines.push(line(visit, parents.len()));
             if let Some((parent, _)) = parents.last() {
@@ -74,12 +74,11 @@ fn line(visit @ Visit { node, demand, .. }: &Visit, depth: usize) -> PlanLine {
         ("Group Key", node.group_key.join(", ")),
         ("Sort Key", node.sort_key.join(", ")),
     ];
-    let subjects = [
-        ("on", &node.relation),
-        ("on", &node.cte),
-        ("using", &node.index),
-        ("for", &node.subplan_name),
-    ];
+    let is_plain = matches!(&*node.schema, "" | "public");
+    let table =
+        if is_plain { node.relation.clone() } else { format!("{}.{}", node.schema, node.relation) };
+    let subjects =
+        [("on", &table), ("on", &node.cte), ("using", &node.index), ("for", &node.subplan_name)];
     let subjects = subjects
         .iter()
         .filter(|(_, name)| !name.is_empty())

@@ -59,6 +59,7 @@ node! {
     strategy: String = "Strategy",
     schema: String = "Schema",
     relation: String = "Relation Name",
+    alias: String = "Alias",
     index: String = "Index Name",
     cte: String = "CTE Name",
     sampling: String = "Sampling Method",
@@ -122,6 +123,13 @@ impl Node {
     /// The children that feed it rows, as subqueries in its expressions do not.
     fn inputs(&self) -> impl Iterator<Item = &Self> {
         self.children.iter().filter(|child| child.subplan_name.is_empty())
+    }
+
+    /// Whether fewer rows may leave it than reach it.
+    fn drops_rows(&self) -> bool {
+        !self.filter.is_empty()
+            || self.is_join()
+            || matches!(&*self.kind, "Unique" | "Group" | "Aggregate" | "SetOp")
     }
 
     /// For a Gather: what the planner has divided its input's rows by.

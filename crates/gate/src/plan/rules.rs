@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use pg_query::protobuf::Token;
 use pgleash_policy::ByteSize;
 
-use super::demand::{self, Visit};
+use super::demand::{self, Outlook, Visit};
 use super::scan::Scan;
 use super::sizes::Size;
 use super::{Node, Plan, Scales};
@@ -43,7 +43,7 @@ impl Plan {
     pub fn judge(&self, scales: Scales, rows_wanted: Option<u64>) -> Result<(), Refusal> {
         let share =
             rows_wanted.map_or(1.0, |rows| (rows as f64 / self.root.rows.max(1.0)).min(1.0));
-        let judge = Judge::new(self, &self.root, share, scales);
+        let judge = Judge::new(self, &self.root, share, false, scales);
         for load in &judge.loads {
             judge.check_scans(load)?;
             judge.check_joins(load)?;
@@ -51,13 +51,38 @@ impl Plan {
         judge.check_cost(share)
     }
 
-    /// A large table that the query would read most of, if it has no LIMIT but the proxy's.
+    /// What a query that has passed is told if it then runs long, should the planner's guesses be
+    /// all that keeps it from reading most of a large table. A cursor can be moved to its end.
+    pub fn doubt(&self, scales: Scales) -> Option<Refusal> {
+        let judge = Judge::new(self, &self.root, 1.0, true, scales);
+        let load = judge.loads.iter().find(|load| load.part_read() > MOST)?;
+        let (scan, table) = (judge.heaviest_scan(load).node.title(), judge.describe(load));
+        let message = format!(
+            "the query was stopped after {:?}, since its {scan} may read most of {table}",
+            scales.limits.probation
+        );
+        let refusal = judge.refuse("plan.probation", &message, load);
+        let hint = format!(
+            "{} Compare with constants, not with subqueries.",
+            refusal.hint.as_deref().unwrap_or_default()
+        );
+        Some(refusal.hint(hint))
+    }
+
+    /// A large table that the query may read most of, unless a LIMIT of its own cuts its result.
     pub fn unlimited_read(&self, scales: Scales) -> Option<String> {
-        let uncapped = self.root.inputs().next().filter(|_| self.root.kind == "Limit");
-        let root = scales.query.is_limited().then(|| uncapped.unwrap_or(&self.root))?;
+        fn under<'a>(node: &'a Node, kind: &str) -> Option<&'a Node> {
+            node.inputs().next().filter(|_| node.kind == kind)
+        }
+        let own =
+            under(&self.root, "Limit").filter(|_| scales.query.is_limited()).unwrap_or(&self.root);
+        let own = under(own, "Subquery Scan").unwrap_or(own);
+        if under(own, "Limit").is_some_and(|all| own.rows < all.rows) {
+            return None;
+        }
         // The root's subqueries are not under its input.
-        [root, &self.root].into_iter().find_map(|root| {
-            let judge = Judge::new(self, root, 1.0, scales);
+        [own, &self.root].into_iter().find_map(|root| {
+            let judge = Judge::new(self, root, 1.0, true, scales);
             judge.loads.iter().find(|load| load.part_read() > MOST).map(|load| judge.name(load))
         })
     }
@@ -70,10 +95,11 @@ impl Load<'_> {
 }
 
 impl<'a> Judge<'a> {
-    fn new(plan: &'a Plan, root: &'a Node, share: f64, scales: Scales<'a>) -> Self {
+    fn new(plan: &'a Plan, root: &'a Node, share: f64, is_worst: bool, scales: Scales<'a>) -> Self {
         let Scales { query, catalog, sizes, limits } = scales;
         let is_old = catalog.server_version() < 170_000;
-        let visits = demand::follow(root, share, is_old.then(|| has_open_window(query.text())));
+        let has_open_window = is_old.then(|| has_open_window(query.text()));
+        let visits = demand::follow(root, share, Outlook { is_worst, has_open_window });
         let (mut loads, mut places) = (Vec::new(), HashMap::<Oid, usize>::default());
         for reached in query.relations() {
             if let Some(size) =
@@ -86,7 +112,7 @@ impl<'a> Judge<'a> {
         for (at, Visit { node, demand, .. }) in visits.iter().enumerate() {
             let Some(table) = node.table(catalog) else { continue };
             let Some(size) = sizes.of(table.oid) else { continue };
-            let bytes = size.bytes * Scan { plan, node, table, size }.reads(*demand);
+            let bytes = size.bytes * Scan { plan, node, table, size, is_worst }.reads(*demand);
             for kin in catalog.family(vec![table], |it| &it.parents) {
                 let load = places.get(&kin.oid).map(|place| &mut loads[*place]);
                 load.into_iter().for_each(|load| load.scans.push((at, table, bytes)));
@@ -95,10 +121,16 @@ impl<'a> Judge<'a> {
         Self { plan, scales, visits, loads }
     }
 
+    /// The root, if the table is not scanned at all.
+    fn heaviest_scan(&self, load: &Load) -> &Visit<'a> {
+        &self.visits[load.scans.iter().max_by(|a, b| a.2.total_cmp(&b.2)).map_or(0, |(at, ..)| *at)]
+    }
+
     fn check_scans(&self, load: &Load) -> Result<(), Refusal> {
-        let worst = load.scans.iter().max_by(|a, b| a.2.total_cmp(&b.2));
-        let Some((at, ..)) = worst.filter(|_| load.part_read() > MOST) else { return Ok(()) };
-        let Visit { node, demand, .. } = self.visits[*at];
+        if load.part_read() <= MOST {
+            return Ok(());
+        }
+        let Visit { node, demand, .. } = self.heaviest_scan(load);
         let (scan, table) = (node.title(), self.describe(load));
         let part = match load.part_read() {
             _ if self.withholds() => "most".to_owned(),
@@ -179,8 +211,7 @@ impl<'a> Judge<'a> {
         let ceiling = self.scales.limits.max_cost.filter(|most| cost > *most as f64);
         let heaviest = self.loads.iter().max_by(|a, b| a.part_read().total_cmp(&b.part_read()));
         let Some((most, load)) = ceiling.zip(heaviest) else { return Ok(()) };
-        let scan = load.scans.iter().max_by(|a, b| a.2.total_cmp(&b.2));
-        let scan = scan.map_or(root, |(at, ..)| self.visits[*at].node).title();
+        let scan = self.heaviest_scan(load).node.title();
         let cost = self.estimate(format!("{cost:.0}, which is "));
         let message = format!(
             "the plan, with its {scan} on {}, costs {cost}more than {most}",

@@ -9,16 +9,15 @@ use crate::catalog::Relation;
 const PAGE_BYTES: f64 = 8192.0;
 /// For a B-tree on one or two integers.
 const INDEX_ENTRIES_PER_PAGE: f64 = 367.0;
-/// Twice what the planner guesses for a test that it has no statistics on.
-const GUESSED_NEEDLE: f64 = 0.01;
 /// Statistics list no value this rare, so its estimate is an average, and it may not be there at all.
-const RARE_NEEDLE: f64 = 0.001;
+const NEEDLE: f64 = 0.001;
 
 pub(super) struct Scan<'a> {
     pub plan: &'a Plan,
     pub node: &'a Node,
     pub table: &'a Relation,
     pub size: Size,
+    pub is_worst: bool,
 }
 
 impl Scan<'_> {
@@ -40,15 +39,18 @@ impl Scan<'_> {
             _ => kept,
         };
         let whole = whole.max(kept).min(1.0);
-        // A LIMIT ends the scan early only if the rows are there, and a guess is no promise of that.
-        let is_rare = || kept <= whole * RARE_NEEDLE && !self.leads_an_index(&node.filter);
-        let is_needle = || kept <= whole * GUESSED_NEEDLE && self.is_filter_guessed() || is_rare();
-        let is_search = !node.filter.is_empty() && node.index_order.is_empty() && is_needle();
+        // A LIMIT ends the scan early only if the rows are there.
+        let is_search = kept <= whole * NEEDLE
+            && !node.filter.is_empty()
+            && node.index_order.is_empty()
+            && (node.filter.contains(" ~") || !self.leads_an_index(&node.filter));
         whole * demand.runs * if is_search { 1.0 } else { demand.share }
     }
 
     fn through_index(&self, node: &Node, kept: f64, heap_cost: f64) -> f64 {
-        if node.index_condition.is_empty() && !self.table.indexes.iter().any(|it| it.is_partial) {
+        let is_whole =
+            node.index_condition.is_empty() && !self.table.indexes.iter().any(|it| it.is_partial);
+        if is_whole || self.is_worst && self.has_unknown_bound(&node.index_condition) {
             1.0
         } else if !node.index_condition.is_empty() && !self.leads_an_index(&node.index_condition) {
             // The whole index may have to be read.
@@ -82,16 +84,20 @@ impl Scan<'_> {
         leaders.any(|number| self.table.column_name(*number).is_none_or(is_named))
     }
 
-    /// Statistics cover a column as it is, and not a function, cast, pattern or field of it.
-    fn is_filter_guessed(&self) -> bool {
-        let filter = &self.node.filter;
-        let code = filter.split('\'').step_by(2).collect::<String>().replace(")::text", ")");
-        let has_call =
-            code.as_bytes().array_windows().any(|[a, b]| a.is_ascii_alphanumeric() && *b == b'(');
-        let is_computed = has_call
-            || code.contains(")::")
-            || code.contains(['~', '@', '&', '?', '#', '%', '|', '+', '-', '*', '/']);
-        is_computed || !self.size.is_counted
+    /// A range that ends at a subquery's value or at another table's column has a guessed width.
+    fn has_unknown_bound(&self, condition: &str) -> bool {
+        let code = condition.split('\'').step_by(2).collect::<String>();
+        let own = [format!("{}.", self.node.alias), format!("\"{}\".", self.node.alias)];
+        let is_unknown = |word: &str| {
+            word.starts_with('$')
+                || word.contains('.')
+                    && !word.starts_with(char::is_numeric)
+                    && !own.iter().any(|it| word.starts_with(it))
+        };
+        code.split(" AND ").any(|test| {
+            [" < ", " <= ", " > ", " >= "].iter().any(|it| test.contains(it))
+                && test.split([' ', '(', ')']).any(is_unknown)
+        })
     }
 
     fn rows(&self) -> f64 {

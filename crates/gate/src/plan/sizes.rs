@@ -20,12 +20,10 @@ pub struct Sizes {
 pub(super) struct Size {
     pub bytes: f64,
     pub rows: f64,
-    /// Else `rows` is a guess, as is all that the planner says of the table.
-    pub is_counted: bool,
 }
 
 impl Sizes {
-    /// `json` lists each table that is not empty, as `[oid, [bytes, rows, is_counted]]`.
+    /// `json` lists each table that is not empty, as `[oid, [bytes, rows]]`.
     pub fn parse(json: &str, catalog: &Catalog) -> serde_json::Result<Self> {
         let own: HashMap<Oid, Size> = serde_json::from_str::<Vec<_>>(json)?.into_iter().collect();
         let mut whole = HashMap::<Oid, Size>::default();

@@ -48,13 +48,17 @@ fn node(branch: &[PlanLine]) -> Html {
                 }
                 div.rows {
                     @if let Some((rows, runs)) = line.actual_rows.zip(line.runs) {
-                        (count(rows)) " rows" @if runs != 1.0 { " × " (count(runs)) }
+                        (counted(rows)) @if runs != 1.0 { " × " (count(runs)) }
                         div.quiet { (count(line.estimated_rows)) " est. · " (count(line.pages.unwrap_or(0) as f64)) " pages" }
-                    } @else { "≈ " (count(line.estimated_rows)) " rows" }
+                    } @else { "≈ " (counted(line.estimated_rows)) }
                 }
                 div.share { (gauge(line.weight, line.is_hot())) span { (format!("{:.0}%", line.weight * 100.0)) } }
             }
             @if !below.is_empty() { ul { (siblings(below)) } }
         }
     }
+}
+
+fn counted(rows: f64) -> String {
+    format!("{} row{}", count(rows), if rows.round() == 1.0 { "" } else { "s" })
 }

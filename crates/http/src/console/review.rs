@@ -61,7 +61,7 @@ pub(super) async fn act(visit: Visit) -> Response {
             format!("Endorsed {terms}. It needs a second, different reviewer.")
         }
         Some(Deed::Approved(terms)) => format!("Approved {terms}."),
-        Some(Deed::Rejected) if review.standing().approvals.is_empty() => "Rejected.".to_owned(),
+        Some(Deed::Rejected) if review.state == State::Rejected => "Rejected.".to_owned(),
         Some(Deed::Rejected) => {
             "The new request is rejected. The earlier approval holds.".to_owned()
         }
@@ -94,6 +94,7 @@ async fn show(visit: &Visit, fault: Option<Failed>) -> Response {
                 section.card {
                     p.notice.warn[request.rule.is_some()] { @if let Some(rule) = &request.rule { code { (rule) } " " } (sentence(&request.reason)) }
                     (sql(&request.sql))
+                    @if let Some(settings) = origin.settings_in_words() { p.quiet { "Sent with " code { (revealed(&settings)) } } }
                 }
                 @if let Some(plan) = &rehearsed_plan {
                     (plan::card("Plan on the clone", plan))
@@ -124,7 +125,7 @@ fn decision(visit: &Visit, review: &Review, has_clone: bool) -> Html {
                 @for it in liftable {
                     @let (free, name) = (format!("free-{}", it.number), format!("name-{}", it.number));
                     div.value {
-                        label { input type="checkbox" name=(free) checked[it.is_parameter || fields.get(&free).is_some()]; code.line { (revealed(&it.value)) } }
+                        label { input type="checkbox" name=(free) checked[it.is_parameter || fields.get(&free).is_some()]; code { (revealed(&format!("{:.300}", it.value))) } }
                         input name=(name) value=(fields.get(&name).unwrap_or(&it.name)) aria-label={ "Name of value " (it.number) };
                     }
                 }
@@ -139,6 +140,8 @@ fn decision(visit: &Visit, review: &Review, has_clone: bool) -> Html {
         form.card.stack method="post" action=(action(if needs_rehearsal { "rehearse" } else { "approve" })) {
             header { h2 { "Decision" } }
             (visit.seal())
+            // Enter in a field presses the first button, and must decide nothing.
+            button hidden disabled {}
             input type="hidden" name="records" value=(review.records.len());
             @if let Some(why) = review.request.second_reviewer.as_ref().filter(|_| review.state.is_waiting()) {
                 p.notice { "It needs two different reviewers, since " (why) "." }

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use maud::{Html, html};
-use pgleash_engine::review::{Examination, examine};
+use pgleash_engine::review::{Argument, Examination, examine};
 use pgleash_gate::{Approved, revealed};
 
 use super::layout::{heading, pill};
@@ -16,7 +16,9 @@ pub(super) async fn page(visit: Visit) -> Response {
     let judge = async {
         let submission = submission(&visit.fields);
         let agent = submission.visitor(&visit.hall).await?;
-        Ok(Box::pin(examine(&visit.hall.engine.config(), &agent, &submission.sql, true)).await?)
+        let params: Vec<_> = submission.params.into_iter().map(Argument::of_text).collect();
+        Ok(Box::pin(examine(&visit.hall.engine.config(), &agent, (&submission.sql, &params), true))
+            .await?)
     };
     // A link must not have a statement planned, so only a form is judged.
     let is_asked = visit.request.method == "POST" && visit.fields.get("sql").is_some();
@@ -41,7 +43,7 @@ fn submission(fields: &Fields) -> Submission {
         database,
         tenant: fields.owned("tenant"),
         sql,
-        params: Vec::new(),
+        params: fields.text("params").lines().map(|line| Some(line.to_owned())).collect(),
         note: None,
     }
 }
@@ -71,6 +73,7 @@ async fn show(visit: &Visit, outcome: Option<Result<Examination, Failed>>) -> Re
                 label { "Tenant" input name="tenant" value=(fields.text("tenant")) placeholder="if the agent has none"; }
             }
             label { "Statement" textarea name="sql" rows="7" required spellcheck="false" { (fields.text("sql")) } }
+            label { "Values of $1, $2 and so on, one to a line" textarea name="params" rows="1" spellcheck="false" { (fields.text("params")) } }
             div.buttons { button.primary { "Check" } button formaction="/console/reviews" { "Submit for review" } }
         }
         @if let Some(examined) = examined {

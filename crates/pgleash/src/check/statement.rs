@@ -14,7 +14,7 @@ const EXCERPT: usize = 60;
 pub(super) async fn judge(config: &Config, args: &Args) -> anyhow::Result<Report> {
     let visitor = args.subject.visitor(config)?;
     let sql = &crate::terminal::statement(args.statement.as_deref())?;
-    let examined = examine(config, &visitor, sql, false)
+    let examined = examine(config, &visitor, (sql, &[]), false)
         .await
         .with_context(|| format!("databases.{}", visitor.database))?;
     Ok(match &examined.verdict {

@@ -72,6 +72,9 @@ enum Act {
     /// Let it pass the plan gate, for as long as its plan keeps its shape
     Approve {
         id: String,
+        /// Refuse if the entry no longer has this many records, as `show` counted them
+        #[arg(long, value_name = "N")]
+        records: Option<usize>,
         /// Make a parameter of every constant that `show` lists
         #[arg(long)]
         parameters: bool,
@@ -154,14 +157,14 @@ async fn perform(
             tell(&review)?;
             return Ok(u8::from(review.rehearsal().is_some_and(|it| it.failure.is_some())).into());
         }
-        Act::Approve { id, parameters, parameter, tool, description, note } => {
+        Act::Approve { id, records, parameters, parameter, tool, description, note } => {
             let wishes = Wishes {
                 all_parameters: parameters,
                 parameters: parameter.into_iter().collect(),
                 tool,
                 description,
             };
-            tell(&desk.decide(actor, (&id, None), Decision::Approve(wishes), note).await?)?;
+            tell(&desk.decide(actor, (&id, records), Decision::Approve(wishes), note).await?)?;
         }
         Act::Reject { ids, note } => {
             for id in ids {

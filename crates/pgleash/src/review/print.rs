@@ -34,6 +34,7 @@ pub(super) fn whole(desk: &Desk, review: &Review) -> String {
         ),
         indented(&revealed(&request.sql)),
     ];
+    parts.extend(origin.settings_in_words().map(|it| format!("Settings: {}", revealed(&it))));
     let values = request
         .liftable()
         .into_iter()
@@ -68,7 +69,7 @@ pub(super) fn outcome(desk: &Desk, review: &Review) -> String {
         Some(Deed::Rehearsed(rehearsal)) => rehearsed(rehearsal) + "\n",
         Some(Deed::Endorsed(terms)) => format!("Endorsed {id} {terms}."),
         Some(Deed::Approved(terms)) => format!("Approved {id} {terms}."),
-        Some(Deed::Rejected) if review.standing().approvals.is_empty() => format!("Rejected {id}."),
+        Some(Deed::Rejected) if review.state == State::Rejected => format!("Rejected {id}."),
         Some(Deed::Rejected) => format!(
             "Rejected the new request of {id}. Its earlier approval holds; reject it again to withdraw that."
         ),
@@ -82,15 +83,18 @@ fn next_step(desk: &Desk, review: &Review) -> Option<String> {
     let two = why
         .map(|why| format!("It needs two different reviewers, since {why}.\n"))
         .unwrap_or_default();
+    let records = review.records.len();
     let has_passed = review.rehearsal().is_some_and(|it| it.failure.is_none());
     match review.state {
         State::Pending if desk.has_clone(review) && !has_passed => {
             Some(format!("{two}Next: pgleash review rehearse {id}"))
         }
-        State::Pending => Some(format!("{two}Next: pgleash review approve {id}")),
-        State::Endorsed => {
-            Some(format!("{two}Next, by another operator: pgleash review approve {id}"))
+        State::Pending => {
+            Some(format!("{two}Next: pgleash review approve {id} --records {records}"))
         }
+        State::Endorsed => Some(format!(
+            "{two}Next, by another operator: pgleash review approve {id} --records {records}"
+        )),
         State::Approved | State::Rejected => None,
     }
 }

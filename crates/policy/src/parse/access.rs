@@ -204,11 +204,12 @@ fn mcp_limits(node: &Node, default: McpLimits) -> Result<McpLimits> {
 }
 
 fn plan_limits(node: &Node, default: PlanLimits) -> Result<PlanLimits> {
-    let table = node.table(&["enabled", "large_table", "max_cost"])?;
+    let table = node.table(&["enabled", "large_table", "max_cost", "probation"])?;
     Ok(PlanLimits {
         is_enabled: table.or("enabled", default.is_enabled, Node::boolean)?,
         large_table: table.or("large_table", default.large_table, Node::size)?,
         max_cost: table.optional("max_cost", Node::rows)?,
+        probation: table.or("probation", default.probation, Node::timeout)?,
     })
 }
 

@@ -44,6 +44,7 @@ fn parameter(node: &Node) -> Result<QueryParameter> {
         description: table.optional("description", Node::text)?.map(str::to_owned),
         kind,
         is_list: false,
+        exact_type: None,
         default: None,
         choices: Vec::new(),
     };

@@ -22,7 +22,6 @@ sizes as (
 )
 select coalesce(json_agg(json_build_array(oid::int8, json_build_array(
   bytes,
-  case when is_counted then reltuples * bytes / noted_bytes when live_rows > 0 then live_rows else bytes / 100 end,
-  is_counted))), '[]')::text
+  case when is_counted then reltuples * bytes / noted_bytes when live_rows > 0 then live_rows else bytes / 100 end))), '[]')::text
 from sizes
 where bytes > 0

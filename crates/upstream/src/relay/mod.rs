@@ -26,6 +26,7 @@ use bytes::BytesMut;
 
 pub use conduit::{Conduit, Drift, Hold, News, Tally};
 pub use meter::{Cap, Meter, Purse};
+pub(crate) use replies::MAX_PLAN;
 pub use replies::{Desync, Ending, Event};
 pub use report::Report;
 pub use requests::Arguments;

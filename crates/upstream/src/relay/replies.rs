@@ -10,7 +10,7 @@ use super::{Cap, Expected, Link, Meter, Remainder, Report, Route, Shape};
 /// Above any RowDescription or ParameterDescription.
 const MAX_DESCRIPTION: usize = 1024 * 1024;
 /// Room for a plan over ten thousand partitions.
-const MAX_PLAN: usize = 32 * 1024 * 1024;
+pub(crate) const MAX_PLAN: usize = 32 * 1024 * 1024;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {

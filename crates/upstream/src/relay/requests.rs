@@ -95,6 +95,7 @@ impl Link {
             body.put_u16(0);
         });
         self.put_execute(PRIVATE_PORTAL, 0, Route::Plan);
+        self.defined = Weak::new();
         self.suspect = self.soiled.then(Weak::new);
     }
 
