@@ -112,6 +112,11 @@ async fn an_unlimited_read_needs_two_reviewers_who_agree() {
     assert!(!scene.passes(sql).await);
     assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["Approved", "value 1 (note, x) free"]);
     assert!(scene.passes(&sql.replace('x', "y")).await);
+    for hardly_cut in ["offset 1", "limit 99999"] {
+        let id =
+            scene.refused(&format!("select id from activity order by note {hardly_cut}")).await;
+        assert_has(&scene.review(DBA, &["approve", &id]).ok(), &["Endorsed"]);
+    }
 }
 
 #[tokio::test]

@@ -184,6 +184,18 @@ async fn a_table_is_large_once_it_has_grown_with_no_vacuum_and_under_a_lock() {
 }
 
 #[tokio::test]
+async fn sizes_come_from_the_catalog_for_a_role_that_may_not_see_locks() {
+    let mut scene = Scene::open(|config| config).await;
+    scene.db.execute_as_admin("revoke select on pg_locks from public").await;
+    scene.proxy.restart().await;
+    assert!(scene.passes("select count(*) from users").await);
+    assert_has(
+        &scene.refusal("select count(*) from activity").await.message,
+        &["about 100000 rows"],
+    );
+}
+
+#[tokio::test]
 async fn a_plan_that_rests_on_a_guess_is_stopped_early_unless_it_delivers_or_is_approved() {
     let policy = "allow_functions = ['pg_sleep']\ntimeout = '1h'\ntransaction_timeout = '1h'\nidle_in_transaction = '1h'\non_limit = 'truncate'\ncopy_out = true\nplan = { large_table = '4MB', probation = '300ms' }";
     let scene = Scene::open(|config| config.policy(policy)).await;
@@ -193,7 +205,7 @@ async fn a_plan_that_rests_on_a_guess_is_stopped_early_unless_it_delivers_or_is_
     let stopped = scene.refusal(&search(3600)).await;
     assert_has(
         &stopped.message,
-        &["stopped after 300ms, since its Seq Scan may read most of public.activity"],
+        &["gets only 300ms, since its Seq Scan may read most of public.activity"],
     );
     let sleepers = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'";
     assert_eq!(scene.db.execute_as_admin(sleepers).await.value(), "0");
@@ -201,7 +213,14 @@ async fn a_plan_that_rests_on_a_guess_is_stopped_early_unless_it_delivers_or_is_
         scene.proxy.http().error("query", json!({"sql": search(3599)})).await["review"],
         review_id(&stopped.message)
     );
-    scene.review(DBA, &["submit", "--agent", "bot", &search(1)]).ok();
+    assert_eq!(
+        scene.proxy.http().ok("request_review", json!({"sql": search(1)})).await["may_run"],
+        false
+    );
+    assert_has(
+        &scene.review(DBA, &["submit", "--agent", "bot", &search(1)]).ok(),
+        &["may read most"],
+    );
     scene.review(DBA, &["approve", &review_id(&stopped.message)]).ok();
     assert!(scene.passes(&search(1)).await);
     assert!(
@@ -222,4 +241,12 @@ async fn a_plan_that_rests_on_a_guess_is_stopped_early_unless_it_delivers_or_is_
     }
     assert_eq!(wire.run("copy activity to stdout").await.code(), Some("42501"));
     wire.run("copy (table activity) to stdout").await.ok();
+    let check = |sql| scene.proxy.cli(&["check", "--agent", "bot", sql]).stdout;
+    assert_has(&check("copy activity to stdout"), &["refused by rule plan.scan"]);
+    scene
+        .db
+        .execute("create index on activity (user_id, day); drop index activity_user_id_idx")
+        .await;
+    let since = "select (select count(*) from activity a where a.user_id = u.id and a.day >= date '2026-01-01' + u.id) from users u where id < 9";
+    assert_eq!(check(since), "allowed, up to 10000 rows\n");
 }

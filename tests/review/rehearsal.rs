@@ -41,6 +41,11 @@ async fn it_runs_on_the_clone_as_production_would_and_records_all() {
     assert!(record["analysed_plan"][0]["Plan"]["Shared Hit Blocks"].is_number());
     assert_has(&record["warnings"].to_string(), &["more rows than the cap of 30"]);
 
+    let groups = scene.refused("select length(note), count(*) from activity group by 1").await;
+    assert_has(
+        &scene.review(DBA, &["rehearse", &groups]).ok(),
+        &["Aggregate was estimated at ", "rows and gave 2"],
+    );
     let misjudged = scene.refused("select count(*) from activity where length(note) = 32").await;
     assert_has(
         &scene.review(DBA, &["rehearse", &misjudged]).ok(),
@@ -138,4 +143,15 @@ async fn a_clone_that_is_laxer_or_unlike_is_refused_and_missing_statistics_are_t
             .await
     );
     assert_fails(scene.review(DBA, &["rehearse", &id]), "is a superuser");
+
+    for production in [scene.db.owner.dsn(), scene.db.owner.dsn().replace("127.0.0.1", "localhost")]
+    {
+        assert!(
+            scene
+                .proxy
+                .reload(scene.config.clone().database(&format!("clone = '{production}'")))
+                .await
+        );
+        assert_fails(scene.review(DBA, &["rehearse", &id]), "the clone is production itself");
+    }
 }

@@ -123,8 +123,20 @@ impl Reader {
         let Place { agent, site, mut declared, login } = Place::of(config, visitor)?;
         if target == Target::Clone {
             let message = format!("databases.{} has no `clone` to rehearse on", visitor.database);
-            declared.primary =
+            let clone =
                 declared.clone.take().ok_or_else(|| Failure::refusal("55000", "clone", message))?;
+            let place = |dsn| Dsn::resolve(dsn, None).map(|it| it.to_string()).ok();
+            if declared
+                .replicas
+                .iter()
+                .chain([&declared.primary])
+                .any(|dsn| place(dsn).is_some() && place(dsn) == place(&clone))
+            {
+                let message =
+                    "the clone is production itself; with `tenants` it must be on another server";
+                return Err(Failure::refusal("55000", "clone", message).into());
+            }
+            declared.primary = clone;
             (declared.replicas, declared.watchdog) = (Vec::new(), None);
         }
         borrow_login(&mut declared, login.as_ref())?;

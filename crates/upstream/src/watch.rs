@@ -2,6 +2,7 @@
 //! database that is opened on demand has them only while it is being enforced.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -81,6 +82,9 @@ impl Watch {
         self.begin();
         if self.is_on() && self.snapshot.current().is_err() {
             let _ = self.cluster.primary().probed().await;
+        } else if self.is_on() && !self.snapshot.is_measured.load(SeqCst) {
+            let _ = self.cluster.primary().probed().await;
+            let _ = self.snapshot.refresh().await;
         }
     }
 

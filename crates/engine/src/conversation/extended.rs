@@ -121,6 +121,8 @@ impl Conversation {
         self.subject = Subject::Portal(portal.clone());
         if self.calls_for_plan(&portal) {
             Box::pin(self.check_plan(&portal, arguments)).await?;
+        } else if portal.approved().copies_table() {
+            self.access.database.sizes().check_copy(portal.approved(), self.policy())?;
         }
         Ok(portal)
     }

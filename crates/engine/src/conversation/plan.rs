@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pgleash_gate::{Approved, Refusal, Scales};
-use pgleash_policy::OnLimit;
+
 use pgleash_upstream::relay::{Arguments, Link};
 use tokio::time::Instant;
 
@@ -34,10 +34,7 @@ impl Conversation {
         let weigh = |query: &Approved| {
             self.access.database.sizes().call_for_plan(query, &self.policy().plan)
         };
-        // Under an error the cap stops a COPY, but a truncated one runs to its end.
-        let is_endless =
-            || portal.approved().copies_table() && self.policy().on_limit == OnLimit::Truncate;
-        (portal.approved().runs_query() || is_endless())
+        portal.approved().runs_query()
             && !self.access.runs_vetted_query
             && (weigh(portal.approved())
                 || portal.body.as_ref().is_some_and(|body| weigh(body.approved())))
@@ -48,13 +45,6 @@ impl Conversation {
         portal: &Arc<Portal>,
         arguments: Arguments<'_>,
     ) -> Result<(), Halt> {
-        if portal.approved().copies_table() {
-            let failure =
-                Failure::refusal("42501", "plan.scan", "COPY would read all of a large table");
-            return Err(failure
-                .hint("Use COPY (SELECT * FROM ...) TO STDOUT, which ends at the row cap.")
-                .into());
-        }
         let began = Instant::now();
         let json = self.explain(portal, arguments).await?;
         portal.usage.lock().spent += began.elapsed();

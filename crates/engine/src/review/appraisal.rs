@@ -123,7 +123,8 @@ impl Reader {
         let weighing = appraisal.weigh().await?;
 
         let case = weighing.case(&origin.database, &params).ok_or_else(too_large)?;
-        Ok((case, weighing.request(origin, params, appraisal.objection(&weighing).as_ref())?))
+        let objection = appraisal.objection(&weighing).or_else(|| appraisal.doubt(&weighing));
+        Ok((case, weighing.request(origin, params, objection.as_ref())?))
     }
 }
 
@@ -157,8 +158,8 @@ impl Appraisal {
         self.sizes.call_for_plan(&self.approved, &self.policy().plan)
     }
 
-    pub fn is_in_doubt(&self, weighing: &Weighing) -> bool {
-        self.calls_for_plan() && weighing.plan.doubt(weighing.scales).is_some()
+    pub fn doubt(&self, weighing: &Weighing) -> Option<Refusal> {
+        weighing.plan.doubt(weighing.scales).filter(|_| self.calls_for_plan())
     }
 
     pub fn objection(&self, weighing: &Weighing) -> Option<Refusal> {

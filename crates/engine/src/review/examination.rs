@@ -60,6 +60,9 @@ pub async fn examine(
         Ok(judged) => judged,
         Err(refusal) => return Ok(only(Err(refusal))),
     };
+    if let Err(refusal) = appraisal.sizes.check_copy(&appraisal.approved, appraisal.policy()) {
+        return Ok(only(Err(refusal)));
+    }
     let has_query = appraisal.approved.query().is_some();
     let is_plan_open = has_query && appraisal.approved.parameter_count() > params.len();
     if !has_query || is_plan_open || !(wants_plan || appraisal.calls_for_plan()) {
@@ -81,7 +84,7 @@ pub async fn examine(
             review = Some(case.id);
         }
     }
-    let probation = appraisal.is_in_doubt(&weighing).then_some(appraisal.policy().plan.probation);
+    let probation = appraisal.doubt(&weighing).map(|_| appraisal.policy().plan.probation);
     Ok(Examination {
         plan: Some(weighing.plan),
         review,

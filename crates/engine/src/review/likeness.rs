@@ -11,6 +11,7 @@ use crate::Reader;
 
 #[derive(Deserialize)]
 pub(super) struct Likeness {
+    identity: String,
     version: u32,
     powers: BTreeSet<String>,
     guards: BTreeMap<String, String>,
@@ -40,6 +41,9 @@ impl Likeness {
 
     /// Gives what a reviewer should know of a clone that will do.
     pub fn check_clone(&self, clone: &Self) -> Result<Vec<String>, ReviewError> {
+        if self.identity == clone.identity {
+            return Err(ReviewError::Conflict("the clone is production itself".into()));
+        }
         let laxer = self.laxer(clone);
         for (what, faults) in [
             ("is more permissive than production", laxer),

@@ -24,6 +24,7 @@ stored as (
   where relkind in ('r', 'm')
 )
 select convert_to(json_build_object(
+  'identity', concat(extract(epoch from pg_postmaster_start_time()), ' ', current_database()),
   'version', current_setting('server_version_num')::int / 10000,
   'powers', array(
     select power from pg_roles, lateral (values

@@ -70,7 +70,7 @@ impl<'a> Weighing<'a> {
         let confidential = self.scales.catalog.confidential_in(self.scales.query);
         let unlimited = || {
             self.plan.unlimited_read(self.scales).map(|table| {
-                format!("it may read most of {table}, and no LIMIT of its own cuts its result")
+                format!("it may read most of {table}, and no LIMIT of its own halves its result")
             })
         };
         confidential.map(|table| format!("{table} is confidential")).or_else(unlimited)

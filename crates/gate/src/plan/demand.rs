@@ -113,6 +113,8 @@ impl<'a> Walk<'a> {
             _ if share == 0.0 => return 0.0,
             "WindowAgg" if self.takes_in_all(node, input) => return 1.0,
             "Sort" | "Hash" | "Bitmap Heap Scan" => return 1.0,
+            // An analysed one that was not reached has stopped nothing.
+            "Limit" if node.actual_loops.is_some() && node.actual_rows < node.rows => return 1.0,
             "Limit" if self.outlook.is_worst && is_guessed(node, input) => return 1.0,
             "Limit" | "Aggregate" | "SetOp" | "Incremental Sort" | "WindowAgg" => {
                 share_within(node.startup_cost - prelude, input)

@@ -58,7 +58,7 @@ impl Plan {
         let load = judge.loads.iter().find(|load| load.part_read() > MOST)?;
         let (scan, table) = (judge.heaviest_scan(load).node.title(), judge.describe(load));
         let message = format!(
-            "the query was stopped after {:?}, since its {scan} may read most of {table}",
+            "the query gets only {:?}, since its {scan} may read most of {table}",
             scales.limits.probation
         );
         let refusal = judge.refuse("plan.probation", &message, load);
@@ -69,7 +69,7 @@ impl Plan {
         Some(refusal.hint(hint))
     }
 
-    /// A large table that the query may read most of, unless a LIMIT of its own cuts its result.
+    /// A large table that the query may read most of, unless a LIMIT of its own halves its result.
     pub fn unlimited_read(&self, scales: Scales) -> Option<String> {
         fn under<'a>(node: &'a Node, kind: &str) -> Option<&'a Node> {
             node.inputs().next().filter(|_| node.kind == kind)
@@ -77,7 +77,7 @@ impl Plan {
         let own =
             under(&self.root, "Limit").filter(|_| scales.query.is_limited()).unwrap_or(&self.root);
         let own = under(own, "Subquery Scan").unwrap_or(own);
-        if under(own, "Limit").is_some_and(|all| own.rows < all.rows) {
+        if under(own, "Limit").is_some_and(|all| own.rows <= all.rows * MOST) {
             return None;
         }
         // The root's subqueries are not under its input.

@@ -50,7 +50,7 @@ impl Scan<'_> {
     fn through_index(&self, node: &Node, kept: f64, heap_cost: f64) -> f64 {
         let is_whole =
             node.index_condition.is_empty() && !self.table.indexes.iter().any(|it| it.is_partial);
-        if is_whole || self.is_worst && self.has_unknown_bound(&node.index_condition) {
+        let likely = if is_whole {
             1.0
         } else if !node.index_condition.is_empty() && !self.leads_an_index(&node.index_condition) {
             // The whole index may have to be read.
@@ -59,7 +59,8 @@ impl Scan<'_> {
             kept
         } else {
             node.total_cost / (self.index_cost() + heap_cost)
-        }
+        };
+        likely * if self.is_worst { self.widest(&node.index_condition) } else { 1.0 }
     }
 
     fn in_bitmap(&self, bitmap: &Node) -> f64 {
@@ -84,8 +85,9 @@ impl Scan<'_> {
         leaders.any(|number| self.table.column_name(*number).is_none_or(is_named))
     }
 
-    /// A range that ends at a subquery's value or at another table's column has a guessed width.
-    fn has_unknown_bound(&self, condition: &str) -> bool {
+    /// How many times its estimate a range can be that ends at a subquery's value or at another
+    /// table's column. The planner guesses a third for one bound, and a two-hundredth for two.
+    fn widest(&self, condition: &str) -> f64 {
         let code = condition.split('\'').step_by(2).collect::<String>();
         let own = [format!("{}.", self.node.alias), format!("\"{}\".", self.node.alias)];
         let is_unknown = |word: &str| {
@@ -94,10 +96,14 @@ impl Scan<'_> {
                     && !word.starts_with(char::is_numeric)
                     && !own.iter().any(|it| word.starts_with(it))
         };
-        code.split(" AND ").any(|test| {
-            [" < ", " <= ", " > ", " >= "].iter().any(|it| test.contains(it))
-                && test.split([' ', '(', ')']).any(is_unknown)
-        })
+        let is_bound =
+            |test: &&str| [" < ", " <= ", " > ", " >= "].iter().any(|it| test.contains(it));
+        let bounds: Vec<_> = code.split(" AND ").filter(is_bound).collect();
+        match bounds[..] {
+            _ if !bounds.iter().any(|test| test.split([' ', '(', ')']).any(is_unknown)) => 1.0,
+            [_] => 3.0,
+            _ => 200.0,
+        }
     }
 
     fn rows(&self) -> f64 {

@@ -1,12 +1,12 @@
 //! How large a database's tables are. That changes all the time, so no verdict is keyed with it.
 
 use foldhash::HashMap;
-use pgleash_policy::PlanLimits;
+use pgleash_policy::{OnLimit, PlanLimits, Policy};
 use serde::Deserialize;
 
-use crate::Approved;
 use crate::catalog::{Catalog, Oid};
 use crate::vet::Reached;
+use crate::{Approved, Refusal};
 
 #[derive(Default)]
 pub struct Sizes {
@@ -44,6 +44,18 @@ impl Sizes {
         limits.is_enabled
             && self.largest > limits.large_table.as_u64() as f64
             && query.relations_to_weigh().iter().any(|table| self.if_large(table, limits).is_some())
+    }
+
+    /// The cap stops a COPY of a table by an error. One that is truncated runs to its end.
+    pub fn check_copy(&self, copy: &Approved, policy: &Policy) -> Result<(), Refusal> {
+        if !(copy.copies_table()
+            && policy.on_limit == OnLimit::Truncate
+            && self.call_for_plan(copy, &policy.plan))
+        {
+            return Ok(());
+        }
+        Err(Refusal::forbidden("plan.scan", "COPY would read all of a large table")
+            .hint("Use COPY (SELECT * FROM ...) TO STDOUT, which ends at the row cap."))
     }
 
     pub(super) fn if_large(&self, table: &Reached, limits: &PlanLimits) -> Option<Size> {

@@ -11,7 +11,7 @@ use anyhow::Context;
 use pgleash_connect::{load_config, load_outline, read_secret};
 use pgleash_engine::Actor;
 use pgleash_engine::review::{Argument, Decision, Desk, Review, Wishes};
-use pgleash_ledger::Writer;
+use pgleash_ledger::{Event, Outcome, Record, Writer};
 use pgleash_policy::{Config, Secret};
 use serde_json::json;
 
@@ -140,7 +140,15 @@ async fn perform(
     is_json: bool,
 ) -> anyhow::Result<ExitCode> {
     let audit = Arc::new(open_audit(&config, Writer::Other("review"))?);
-    let operator = authenticate(&config, token_file)?;
+    let refused = Record {
+        event: Event::Login,
+        outcome: Outcome::Refused,
+        rule: Some("token"),
+        door: "cli",
+        ..Record::default()
+    };
+    let operator =
+        authenticate(&config, token_file).inspect_err(|_| audit.record_flood(&refused))?;
     let actor = Actor { name: &operator, door: "cli", address: None };
     let desk = Desk { config: Arc::new(config), audit: Some(audit) };
     let tell = |review: &Review| {

@@ -19,8 +19,10 @@ const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY;
 /// At 50,000 tables, hash joins take half the time of an index lookup for each table.
 const HASH_JOINS: &str = "SET LOCAL enable_nestloop = off; SET LOCAL work_mem = '32MB'";
 
-/// Measuring a table opens it, which for tens of thousands would swell the backend.
-const MEASURED_TABLES: i64 = 1000;
+/// For when `sizes.sql` meets a lock after all, or the role may not see locks.
+const NOTED_SIZES: &str = "select coalesce(json_agg(json_build_array(
+        oid::int8, array[relpages::float8 * current_setting('block_size')::int, reltuples])), '[]')::text
+    from pg_class where relkind in ('r', 'm') and oid >= 16384 and relpages > 0";
 
 /// Differs whenever a verdict could.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,13 +58,9 @@ pub async fn load(client: &Client, roles: &[String]) -> Result<Catalog, Error> {
 
 pub(crate) async fn sizes(client: &Client, catalog: Arc<Catalog>) -> Result<Sizes, UpstreamError> {
     let begin = format!("{BEGIN}; {HASH_JOINS}; SET LOCAL lock_timeout = '100ms'");
-    let measure = async |tables: i64| {
-        query(client, &begin, include_str!("sizes.sql"), &[(&tables, Type::INT8)]).await
-    };
-    // A lock may have been taken since the query looked.
-    let row = match measure(MEASURED_TABLES).await {
+    let row = match query(client, &begin, include_str!("sizes.sql"), &[]).await {
         Ok(row) => row,
-        Err(_) => measure(0).await?,
+        Err(_) => query(client, BEGIN, NOTED_SIZES, &[]).await?,
     };
     let json: String = row.try_get(0)?;
     let sizes = off_thread(move || Sizes::parse(&json, &catalog)).await;

@@ -1,5 +1,6 @@
 -- The bytes and rows of each table, as the planner would take them. The catalog's own figures are
--- as old as the last vacuum, so the $1 tables that seem largest are measured. That takes a lock.
+-- as old as the last vacuum, so the tables that seem largest are measured. That opens each one under a
+-- lock, which for tens of thousands would swell the backend.
 with tables as (
   select oid, relpages::float8 * current_setting('block_size')::int as noted_bytes, reltuples::float8,
     pg_stat_get_live_tuples(oid) as live_rows
@@ -11,9 +12,10 @@ measured as materialized (
   from (
     select oid from tables
     where oid not in (
-      select relation from pg_locks where mode = 'AccessExclusiveLock' and relation is not null)
+      select relation from pg_locks join pg_database d on d.oid = database
+      where mode = 'AccessExclusiveLock' and relation is not null and datname = current_database())
     order by greatest(noted_bytes, live_rows * 100.0) desc
-    limit $1
+    limit 1000
   ) largest
 ),
 sizes as (

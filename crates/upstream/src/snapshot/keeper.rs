@@ -171,11 +171,12 @@ impl Keeper {
             }
             _ => Arc::new(within(LOAD_TIMEOUT, self.load(&source.client)).await?),
         };
-        if summed == at {
+        if summed == at || !self.snapshot.is_measured.load(SeqCst) {
             let began = Instant::now();
             let sizes =
                 within(CHECK_TIMEOUT, catalog::sizes(&source.client, catalog.clone())).await?;
             self.snapshot.sizes.store(Arc::new(sizes));
+            self.snapshot.is_measured.store(true, SeqCst);
             cost += began.elapsed();
         }
         self.snapshot.confirm(catalog.clone(), at);

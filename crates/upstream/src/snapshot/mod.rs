@@ -3,7 +3,7 @@
 mod keeper;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -38,6 +38,8 @@ pub(crate) struct Snapshot {
     confirmed: ArcSwapOption<Confirmed>,
     /// Stored before the catalog that they belong to.
     pub sizes: ArcSwap<Sizes>,
+    /// By the present keeper. An observer's glance at the catalog brings no sizes.
+    pub is_measured: AtomicBool,
     /// Every catalog is put under it.
     pub inventory: Option<Arc<Inventory>>,
     /// Those whose search paths the snapshot must resolve. It only grows.
@@ -58,6 +60,7 @@ impl Snapshot {
         Self {
             confirmed,
             sizes: ArcSwap::default(),
+            is_measured: AtomicBool::new(false),
             inventory,
             roles: Mutex::new(roles),
             wanted,
@@ -87,6 +90,7 @@ impl Snapshot {
 
     pub(crate) fn withdraw(&self) {
         self.confirmed.store(None);
+        self.is_measured.store(false, SeqCst);
     }
 
     /// A session's role need not be its login's: `ALTER ROLE SET role` or a pooler may change it.
