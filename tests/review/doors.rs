@@ -147,6 +147,7 @@ async fn small_tables_and_lookups_are_never_explained_and_a_read_is_still_retrie
     let server = Postgres::new("log_statement = all");
     let db = server.database().await;
     db.execute(include_str!("schema.sql")).await;
+    db.execute("alter table readings add primary key (day, sensor)").await;
     let scene =
         Scene::serve(db, false, |config: Config| config.policy("allow_functions = ['pg_sleep']"))
             .await;
@@ -154,6 +155,7 @@ async fn small_tables_and_lookups_are_never_explained_and_a_read_is_still_retrie
     for sql in [
         "select * from users order by country",
         "select * from activity where id = 1",
+        "select * from readings where day = '2026-01-02' and sensor = 5",
         "select * from activity a join users u on u.id = a.user_id where a.id = 2",
     ] {
         assert!(scene.passes(sql).await);
@@ -161,6 +163,7 @@ async fn small_tables_and_lookups_are_never_explained_and_a_read_is_still_retrie
     assert_eq!(explained(), 0);
     assert!(scene.passes("select * from activity where id < 3").await);
     assert_eq!(explained(), 1);
+    assert!(!scene.passes("select * from readings where sensor = 5 and note = ''").await);
 
     let mut wire = scene.proxy.wire().await;
     let mut admin = scene.db.admin.wire().await;

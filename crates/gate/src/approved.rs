@@ -40,6 +40,8 @@ pub(crate) struct Ruling {
     /// A constant or the agent's fixed settings had a say.
     pub depends_on_values: bool,
     pub template: Option<Template>,
+    /// It finds each of its rows by a unique key.
+    pub is_by_keys: bool,
     pub relations: Box<[Reached]>,
     /// The tokens of what it runs, if that has a plan.
     pub planned: Option<Range<usize>>,
@@ -68,6 +70,7 @@ impl Ruling {
             is_binary: false,
             depends_on_values: false,
             template: None,
+            is_by_keys: false,
             relations: Box::default(),
             planned: None,
         }
@@ -190,7 +193,7 @@ impl Approved {
 
     /// Empty for a lookup, whose cost does not depend on the size of its tables.
     pub(crate) fn relations_to_weigh(&self) -> &[Reached] {
-        if self.ruling.template.is_some() { &[] } else { self.relations() }
+        if self.ruling.is_by_keys { &[] } else { self.relations() }
     }
 
     pub(crate) fn relations(&self) -> &[Reached] {

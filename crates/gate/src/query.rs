@@ -8,7 +8,7 @@ use crate::catalog::{Catalog, Path, is_built_in};
 use crate::explain::Explain;
 use crate::kind::Kind;
 use crate::limit::Limit;
-use crate::lookup::Template;
+use crate::lookup::{Template, is_by_keys_of_partitions};
 use crate::parser::Source;
 use crate::refusal::{Location, Refusal, Result};
 use crate::tokens::Tokens;
@@ -46,7 +46,8 @@ impl Draft {
         if let Some(explain) = explain.filter(|_| reach.meets_row_security) {
             explain.withhold_estimates(&mut ruling)?;
         }
-        ruling.template.take_if(|_| reach.runs_foreign_code || reach.resolves_late);
+        ruling.is_by_keys &= !reach.runs_foreign_code && !reach.resolves_late;
+        ruling.template.take_if(|_| !ruling.is_by_keys);
         // A lookup has one row at most.
         ruling.limit.take_if(|_| ruling.template.is_some());
         ruling.depends_on_values |= reach.depends_on_agent;
@@ -113,6 +114,10 @@ pub(crate) fn draft(
     ruling.is_housekeeping |= is_unlock_all(source.tokens, &ruling, catalog);
     if let Some(select) = select.filter(|_| !found.rules_out_lookup && !ruling.depends_on_values) {
         ruling.template = Template::new(select, source, &ruling.tokens, &world, param_types);
+        let is_partitioned = |(reference, _): &(Reference, _)| matches!(reference, Reference::Relation { oid, .. } if catalog.relations.get(*oid).is_some_and(|it| it.kind == 'p'));
+        ruling.is_by_keys = ruling.template.is_some()
+            || found.references.iter().any(is_partitioned)
+                && is_by_keys_of_partitions(select, source, &world, param_types);
     }
     let explain = match statement {
         NodeEnum::ExplainStmt(explain) => {

@@ -37,6 +37,18 @@ struct Lifted {
     class: Class,
 }
 
+/// A partitioned table's key is unique too. One plan for all values would lock every partition, so
+/// such a read is not reused, but it is as cheap.
+pub(crate) fn is_by_keys_of_partitions(
+    select: &SelectStmt,
+    source: &Source,
+    world: &World,
+    param_types: &[Oid],
+) -> bool {
+    source.tokens.list.len() <= MAX_TOKENS
+        && proof::liftable(select, source, world, param_types, true).is_some()
+}
+
 impl Template {
     pub fn new(
         select: &SelectStmt,
@@ -49,7 +61,7 @@ impl Template {
         if range.start != 0 || tokens.list.len() > MAX_TOKENS.min(range.end + 1) {
             return None;
         }
-        let mut lifted = proof::liftable(select, source, world, param_types)?;
+        let mut lifted = proof::liftable(select, source, world, param_types, false)?;
         let has_parameters = !param_types.is_empty() || tokens.parameters().next().is_some();
         lifted.retain(|_| !has_parameters);
         lifted.sort_by_key(|constant| constant.token);

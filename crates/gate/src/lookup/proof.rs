@@ -42,6 +42,7 @@ struct Proof<'a> {
     source: &'a Source<'a>,
     param_types: &'a [Oid],
     tables: Vec<(&'a str, &'a Relation)>,
+    admits_partitions: bool,
     /// Each with the one table that it filters, if it belongs to a LEFT JOIN.
     conditions: Vec<(&'a Node, Option<usize>)>,
     equalities: Vec<Equality>,
@@ -53,6 +54,7 @@ pub(super) fn liftable(
     source: &Source,
     world: &World,
     param_types: &[Oid],
+    admits_partitions: bool,
 ) -> Option<Vec<Lifted>> {
     let is_plain = select.with_clause.is_none()
         && select.group_clause.is_empty()
@@ -63,6 +65,7 @@ pub(super) fn liftable(
         source,
         param_types,
         tables: Vec::new(),
+        admits_partitions,
         conditions: vec![(filter, None)],
         equalities: Vec::new(),
     };
@@ -100,7 +103,8 @@ impl<'a> Proof<'a> {
                 // A key is unique within one table, not across its children. A view has keys only
                 // if it is a projection.
                 let is_single = matches!(relation.kind, 'r' | 'm' | 'v')
-                    && (relation.children.is_empty() || !table.inh);
+                    && (relation.children.is_empty() || !table.inh)
+                    || relation.kind == 'p' && self.admits_partitions;
                 let alias = table.alias.as_ref();
                 self.tables
                     .push((alias.map_or(&table.relname, |alias| &alias.aliasname), relation));
