@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use pgleash_ledger::{Event, Outcome, Record};
+use pgleash_ledger::{AuditLog, Event, Outcome, Record};
 
 use crate::directory::Directory;
 use crate::interrupt::Request;
@@ -29,6 +29,17 @@ pub enum Shutdown {
     /// Until every backend is given back. A client that asks for one is closed.
     WaitForServers,
     Immediate,
+}
+
+/// A log that cannot be written does not stop the act, which may be the repair.
+pub(crate) fn record_or_warn(audit: Option<&AuditLog>, record: &Record) {
+    if audit.is_none_or(|audit| audit.record(record).is_err()) {
+        tracing::error!(
+            act = record.sql,
+            by = record.agent,
+            "an operator's act has no audit record"
+        );
+    }
 }
 
 impl Engine {
@@ -62,9 +73,7 @@ impl Engine {
 
     /// For what has no record of its own, such as a login to the console or an export.
     pub fn record_operator(&self, actor: Actor, event: Event, what: &str) {
-        if self.audit.record(&Record { event, sql: what, ..actor.record() }).is_err() {
-            tracing::error!(act = what, by = actor.name, "an operator's act has no audit record");
-        }
+        record_or_warn(Some(&self.audit), &Record { event, sql: what, ..actor.record() });
     }
 
     pub fn record_signal(&self, signal: &str, outcome: Result<(), &str>) {
@@ -77,15 +86,8 @@ impl Engine {
         });
     }
 
-    /// A log that cannot be written does not stop the act, which may be the repair.
     pub(crate) fn record_act(&self, record: &Record) {
-        if self.audit.record(&Record { event: Event::Operator, ..*record }).is_err() {
-            tracing::error!(
-                act = record.sql,
-                by = record.agent,
-                "an operator's act has no audit record"
-            );
-        }
+        record_or_warn(Some(&self.audit), &Record { event: Event::Operator, ..*record });
     }
 
     pub fn is_shutting_down(&self) -> bool {

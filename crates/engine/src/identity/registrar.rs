@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{TOKEN_PREFIX, listing, sha256};
 use crate::Engine;
+use crate::operator::record_or_warn;
 
 const DEFAULT_TTL: Duration = Duration::from_mins(15);
 const MAX_TTL: Duration = Duration::from_hours(366 * 24);
@@ -156,9 +157,7 @@ impl<'a> Registrar<'a> {
             message: message.as_deref(),
             ..act.record(&outcome)
         };
-        if audit.is_none_or(|audit| audit.record(&record).is_err()) {
-            tracing::error!(act = sql, by = actor.name, "an operator's act has no audit record");
-        }
+        record_or_warn(audit, &record);
         outcome
     }
 }

@@ -12,6 +12,7 @@ use super::rehearsal::rehearse;
 use super::{
     Argument, Deed, Review, ReviewError, ReviewRecord, Standing, State, Wishes, with_store,
 };
+use crate::operator::record_or_warn;
 use crate::standpoint::Target;
 use crate::{Actor, Engine, Reader, Visitor};
 
@@ -226,9 +227,7 @@ impl Desk {
             message: Some(&message),
             ..actor.record()
         };
-        if self.audit.as_ref().is_none_or(|audit| audit.record(&record).is_err()) {
-            tracing::error!(act = sql, by = actor.name, "an operator's act has no audit record");
-        }
+        record_or_warn(self.audit.as_deref(), &record);
         outcome
     }
 }

@@ -30,14 +30,12 @@ pub struct Wishes {
 }
 
 /// A value of the query that is a parameter, or can become one.
-#[derive(serde::Serialize)]
 pub struct Liftable {
     pub number: usize,
     /// A constant, or `$n = VALUE`.
     pub value: String,
     pub name: String,
     pub is_parameter: bool,
-    #[serde(skip)]
     slot: usize,
 }
 
