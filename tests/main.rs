@@ -17,6 +17,7 @@ mod proxy;
 mod review;
 mod tools;
 mod upstream;
+mod writes;
 
 /// The binary under test.
 pub const PGLEASH: &str = env!("CARGO_BIN_EXE_pgleash");

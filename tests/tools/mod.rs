@@ -10,7 +10,7 @@ mod paging;
 mod query;
 mod read_rows;
 mod records;
-mod scene;
+pub mod scene;
 mod times;
 mod vetted;
 mod vetted_arguments;

@@ -138,8 +138,12 @@ impl Access {
     pub fn write(&self, record: &Record, now: Instant) -> Result<(), Failure> {
         let parameters: usize =
             record.params.iter().map(|value| 4 + value.as_ref().map_or(0, String::len)).sum();
-        let size =
-            RECORD_OVERHEAD + record.sql.len() + record.message.map_or(0, str::len) + parameters;
+        let effect = record.write.map_or(0, |it| it.to_string().len());
+        let size = RECORD_OVERHEAD
+            + effect
+            + record.sql.len()
+            + record.message.map_or(0, str::len)
+            + parameters;
         if !record.observed {
             self.agent.spend_on_record(size, now);
         }

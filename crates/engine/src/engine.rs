@@ -15,6 +15,7 @@ use crate::directory::Directory;
 use crate::identity::Issuers;
 use crate::keeping::Keeping;
 use crate::review::Library;
+use crate::write::{Docket, sweep};
 use crate::{Operator, Visitor};
 
 const VERDICT_CACHE_BYTES: u64 = 32 * 1024 * 1024;
@@ -31,6 +32,7 @@ pub struct Engine {
     pub(crate) issuers: Issuers,
     pub(crate) keeping: Keeping,
     pub(crate) library: Library,
+    pub(crate) docket: Docket,
     reloading: tokio::sync::Mutex<()>,
 }
 
@@ -55,6 +57,7 @@ impl Engine {
             issuers: Issuers::new(),
             keeping: Keeping::open(&config.state_dir)?,
             library: Library::default(),
+            docket: Docket::open(&config.state_dir)?,
             reloading: tokio::sync::Mutex::new(()),
         });
         // Nobody is let in before the revocations are known.
@@ -62,6 +65,7 @@ impl Engine {
         engine.catch_up_on_reviews().await.map_err(StartError::Roster)?;
         engine.reload(config).await?;
         Keeping::spawn(&engine);
+        tokio::spawn(sweep(Arc::downgrade(&engine)));
         tokio::spawn(tend(Arc::downgrade(&engine)));
         Ok(engine)
     }

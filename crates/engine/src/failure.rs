@@ -20,6 +20,7 @@ struct Details {
     code: String,
     message: String,
     hint: Option<String>,
+    detail: Option<String>,
     position: Option<u32>,
     rule: Option<&'static str>,
     outcome: Outcome,
@@ -28,6 +29,7 @@ struct Details {
     /// All of its fields, where it has more than those above.
     report: Option<Report>,
     is_from_server: bool,
+    is_recorded: bool,
 }
 
 impl Failure {
@@ -37,6 +39,7 @@ impl Failure {
             code: code.to_owned(),
             message: message.into(),
             hint: None,
+            detail: None,
             position: None,
             rule: None,
             outcome: Outcome::Error,
@@ -44,6 +47,7 @@ impl Failure {
             review: None,
             report: None,
             is_from_server: false,
+            is_recorded: false,
         }))
     }
 
@@ -204,6 +208,27 @@ impl Failure {
         self
     }
 
+    pub(crate) fn with_detail(mut self, detail: String) -> Self {
+        self.0.detail = Some(detail);
+        self
+    }
+
+    /// For one that has its audit record already.
+    pub(crate) fn recorded(mut self) -> Self {
+        self.0.is_recorded = true;
+        self
+    }
+
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.0.is_recorded
+    }
+
+    /// For an error that points into another text than the client's message.
+    pub(crate) fn unplaced(mut self) -> Self {
+        self.0.position = None;
+        self
+    }
+
     /// For a refusal that has stopped a statement under way.
     pub(crate) fn midway(mut self) -> Self {
         self.0.outcome = Outcome::Limit;
@@ -246,7 +271,7 @@ impl Failure {
     }
 
     pub fn detail(&self) -> Option<Cow<'_, str>> {
-        self.field(Report::DETAIL)
+        self.0.detail.as_deref().map(Cow::from).or_else(|| self.field(Report::DETAIL))
     }
 
     /// In characters of the agent's text, from 1.
@@ -330,6 +355,9 @@ impl Failure {
         }
         if let Some(hint) = &details.hint {
             report.set(Report::HINT, &encoding.encode(hint));
+        }
+        if let Some(detail) = &details.detail {
+            report.set(Report::DETAIL, &encoding.encode(detail));
         }
         if let Some(position) = details.position {
             report.set(Report::POSITION, position.to_string().as_bytes());

@@ -44,6 +44,9 @@ impl Toll {
 pub fn counts_as_query(approved: Option<&Approved>) -> bool {
     approved.is_none_or(|approved| match approved.kind() {
         Kind::Read => !approved.is_housekeeping(),
-        kind => matches!(kind, Kind::Declare { .. } | Kind::Prepare { .. } | Kind::Execute { .. }),
+        kind => matches!(
+            kind,
+            Kind::Verb(_) | Kind::Declare { .. } | Kind::Prepare { .. } | Kind::Execute { .. }
+        ),
     })
 }

@@ -35,6 +35,7 @@ mod standpoint;
 mod statistics;
 mod status;
 mod visitor;
+pub mod write;
 
 pub use call::{Caller, Column, Extent, Inspection, Parameter, Reader, Rows, policy_for_tools};
 pub use console::{Console, PGBOUNCER_VERSION, VERSION};

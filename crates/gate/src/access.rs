@@ -121,11 +121,19 @@ pub fn unmatched_names(policy: &Policy, catalog: &Catalog) -> Vec<(&'static str,
         names.iter().filter(|name| !exists(name)).map(Name::to_string).collect()
     }
     let schemas = policy.schemas.iter().flatten().filter(|schema| !catalog.has_schema(schema));
+    let writes = policy.writes.as_ref();
+    let written: Vec<_> =
+        writes.iter().flat_map(|it| &it.tables).map(|it| it.name.clone()).collect();
     let lists = [
         ("schemas", schemas.cloned().collect()),
         ("deny_tables", missing(catalog, &catalog.relations, &policy.deny_tables)),
         ("allow_views", missing(catalog, &catalog.relations, &policy.allow_views)),
         ("allow_functions", missing(catalog, &catalog.functions, &policy.allow_functions)),
+        ("writes.tables", missing(catalog, &catalog.relations, &written)),
+        (
+            "writes.allow_functions",
+            missing(catalog, &catalog.functions, writes.map_or(&[], |it| &it.allow_functions)),
+        ),
     ];
     lists
         .into_iter()

@@ -1,5 +1,7 @@
 //! What an approved statement is, in the terms that the engine needs to run it.
 
+use crate::VerbCall;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     Empty,
@@ -56,6 +58,8 @@ pub enum Kind {
     },
     Deallocate(Option<String>),
     DiscardAll,
+    /// A verb of guarded writes, which the proxy answers itself.
+    Verb(Box<VerbCall>),
 }
 
 /// A kept setting that a statement may change.

@@ -2,7 +2,7 @@
 //!
 //! `statement` sorts a message's statements into kinds. `walk` visits every node of a query and
 //! resolves its names. `vet` holds all that those names can reach against the policy. `plan` judges
-//! what Postgres means to do with a query on a large table.
+//! what Postgres means to do with a query on a large table. `write` judges a proposed change.
 
 mod access;
 mod approved;
@@ -31,8 +31,10 @@ mod spelling;
 mod statement;
 mod suggest;
 mod tokens;
+mod verb;
 mod vet;
 mod walk;
+mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -52,6 +54,11 @@ pub use relation::check_read;
 pub use reveal::revealed;
 pub use settings::{Setting, judge_setting};
 pub use shape::{Shape, Slot, SlotValue};
+pub use verb::{Operand, Verb, VerbCall};
+pub use write::{
+    Anatomy, ApprovedWrite, Cascade, Face, FaceColumn, Footprint, Novelty, Offer, discover,
+    judge_write,
+};
 
 pub const MAX_SQL_BYTES: usize = 1 << 20;
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use pgleash_policy::Name;
+
 use crate::catalog::{Catalog, QualifiedName, SearchPath, is_built_in};
 use crate::query::resolve_path;
 use crate::vet::vet;
@@ -24,6 +26,12 @@ impl Catalog {
     pub fn table_names(&self) -> impl Iterator<Item = (&str, &str)> {
         let tables = self.relations.iter().filter(|it| !is_built_in(it.oid) && it.kind != 'c');
         tables.map(|table| (self.schema_of(table), &*table.name))
+    }
+
+    /// Of the table itself, or for a partition of the table that it is a part of.
+    pub fn name_of_root(&self, oid: u32) -> Option<Name> {
+        let line = self.family(vec![self.relations.get(oid)?], |it| &it.parents);
+        line.iter().rfind(|it| it.kind == 'p').or(line.first()).map(|it| self.name_of(*it))
     }
 
     /// The schema and name of each table and view that a statement reads, by whatever route.

@@ -16,7 +16,7 @@ use crate::query::{self, Draft};
 use crate::refusal::{Refusal, Result};
 use crate::tokens::{Class, Tokens};
 use crate::walk::not_a_read;
-use crate::{Context, nodes, settings, spelling};
+use crate::{Context, nodes, settings, spelling, verb};
 
 /// The longest reset string of any driver has seven.
 const MAX_STATEMENTS: usize = 100;
@@ -81,6 +81,11 @@ fn draft(
     let mut ruling = Ruling::new(Kind::Read, range.clone(), context.policy.max_rows);
     let named = |name: &String| Some(name.clone()).filter(|name| !name.is_empty());
     ruling.kind = match statement.ok_or_else(Refusal::unsupported)? {
+        NodeEnum::SelectStmt(select) if let Some(call) = verb::call(select, context)? => {
+            (ruling.is_housekeeping, ruling.depends_on_values) = (false, true);
+            ruling.parameter_count = call.parameter_types.len();
+            Kind::Verb(Box::new(call))
+        }
         statement @ (NodeEnum::SelectStmt(_)
         | NodeEnum::ExplainStmt(_)
         | NodeEnum::CopyStmt(_)
@@ -119,7 +124,13 @@ fn draft(
         | NodeEnum::UpdateStmt(_)
         | NodeEnum::DeleteStmt(_)
         | NodeEnum::MergeStmt(_) => {
-            return Err(not_a_read(statement));
+            let refusal = not_a_read(statement);
+            return Err(match context.policy.writes {
+                Some(_) => refusal.hint(
+                    "Propose it: call the tool propose, or SELECT * FROM pgleash.propose($$...$$).",
+                ),
+                None => refusal,
+            });
         }
         NodeEnum::DoStmt(_)
         | NodeEnum::CallStmt(_)

@@ -45,6 +45,14 @@ pub struct Entry {
     pub types: Vec<u32>,
     #[serde(default)]
     pub so_far: SoFar,
+    pub write: Option<Proposed>,
+}
+
+/// The proposal that a line is about.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Proposed {
+    pub id: String,
+    pub state: String,
 }
 
 #[derive(Clone, Debug)]

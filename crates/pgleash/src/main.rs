@@ -50,7 +50,7 @@ enum Command {
     Doctor(doctor::Args),
     /// Add, list and revoke agents, and mint credentials for their runs
     Agent(agent::Args),
-    /// Rehearse, approve and reject the queries that the plan gate has refused
+    /// Approve and reject proposed writes, and the queries that the plan gate has refused
     Review(review::Args),
     /// Validate a config, or judge a statement without running it
     Check(check::Args),

@@ -10,6 +10,7 @@ use bytesize::ByteSize;
 
 use crate::{
     AgentPooling, Authentication, InventoryFile, Issuer, Listen, Policy, Pooling, Secret, Tenancy,
+    Writer,
 };
 
 /// The name under which clients reach the admin console.
@@ -114,6 +115,8 @@ pub struct Database {
     pub replicas: Vec<Secret>,
     /// A copy, on which statements under review are rehearsed.
     pub clone: Option<Secret>,
+    /// For guarded writes, by agents that have none of their own.
+    pub writer: Option<Writer>,
     pub watchdog: Option<Login>,
     /// For each role; 0 is no limit.
     pub pool_size: u32,
@@ -163,6 +166,7 @@ pub struct Agent {
     pub password: Option<Secret>,
     pub token: Option<Secret>,
     pub login: Option<Login>,
+    pub writer: Option<Writer>,
     /// Keyed by lower-case name.
     pub settings: BTreeMap<String, String>,
     pub pooling: AgentPooling,
@@ -308,6 +312,7 @@ impl Database {
             primary,
             replicas: Vec::new(),
             clone: None,
+            writer: None,
             watchdog: None,
             pool_size: 20,
             max_replica_lag: Duration::from_secs(10),

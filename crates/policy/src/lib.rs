@@ -14,6 +14,7 @@ mod reload;
 mod secret;
 mod tenancy;
 mod vetted;
+mod writes;
 
 pub use authentication::{
     Arrival, AuthQuery, Authentication, HbaRule, Mapping, Method, NamePattern, Network, Transport,
@@ -41,3 +42,4 @@ pub use tenancy::{Pattern, Tenancy, check_tenant};
 pub use vetted::{
     ParameterKind, QueryParameter, VettedQuery, check_argument_name, check_tool_name,
 };
+pub use writes::{Operation, WritableTable, Writer, Writes};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::tenancy::PLACEHOLDER;
-use crate::{Login, Names};
+use crate::{Login, Names, Writer, Writes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -40,6 +40,9 @@ pub struct Policy {
     pub budget: Option<Budget>,
     /// For those of its agents that have none of their own.
     pub login: Option<Login>,
+    /// The same for their writes.
+    pub writer: Option<Writer>,
+    pub writes: Option<Writes>,
     /// Fixed for its agents. A value may have `{tenant}` in it.
     pub settings: BTreeMap<String, String>,
 }
@@ -179,6 +182,8 @@ impl Default for Policy {
             plan: PlanLimits::default(),
             budget: None,
             login: None,
+            writer: None,
+            writes: None,
             settings: BTreeMap::new(),
         }
     }

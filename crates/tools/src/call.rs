@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use pgleash_engine::write::Order;
 use pgleash_engine::{Caller, Extent, Failure, Parameter, Reader, Rows, Visitor};
 use pgleash_policy::Policy;
 use pgleash_query::postgres::Compiled;
@@ -55,13 +56,16 @@ impl<'a> Call<'a> {
         parameters: &[Parameter],
         extent: Extent,
     ) -> Result<Rows, ToolError> {
-        let spent = || ToolError::new("XX000", "statement", "a call runs one statement");
         // While it keeps its caller, a call that is dropped records itself.
         let catalog = self.reader.catalog().await?;
         Ok(self.caller.take().ok_or_else(spent)?.query(sql, parameters, extent, catalog).await?)
     }
 
-    /// The same for SQL that the agent has never seen.
+    pub async fn write(&mut self, order: Order) -> Result<Json, ToolError> {
+        Ok(self.caller.take().ok_or_else(spent)?.write(order).await?)
+    }
+
+    /// [`Self::run`] for SQL that the agent has never seen.
     pub async fn run_compiled(
         &mut self,
         compiled: &Compiled,
@@ -128,6 +132,10 @@ impl<'a> Call<'a> {
         let database = config.databases.get(&self.visitor.database);
         transcript(self.tool, database.and_then(|it| it.queries.get(self.tool)), self.arguments)
     }
+}
+
+fn spent() -> ToolError {
+    ToolError::new("XX000", "statement", "a call runs one statement")
 }
 
 impl Drop for Call<'_> {

@@ -10,13 +10,20 @@ pub struct Definition {
     pub description: String,
     /// A JSON Schema without `$ref`, `oneOf` or lists of types, which some hosts refuse.
     pub input_schema: Arc<Map<String, Json>>,
+    /// Hosts ask their user before they call one that is not.
+    pub is_read_only: bool,
 }
 
 impl Definition {
     /// `properties` is the schema of each argument, by name.
     pub(crate) fn new(name: &str, description: &str, properties: Json, required: &[&str]) -> Self {
         let input_schema = Arc::new(object(properties, required));
-        Self { name: name.into(), description: description.into(), input_schema }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            input_schema,
+            is_read_only: true,
+        }
     }
 }
 

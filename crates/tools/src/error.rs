@@ -68,6 +68,7 @@ impl ToolError {
             ("42501" | "25006", _) => 403,
             ("53400", _) | ("53300", Some("max_connections")) => 429,
             ("57014", _) => 504,
+            ("55000", Some("writes.changed" | "writes.proposal")) => 409,
             (code, _) => match code.get(..2) {
                 Some("08") if code == "08P01" => 400,
                 Some("08" | "28" | "3D" | "40" | "53" | "57") => 503,
@@ -148,7 +149,7 @@ fn is_transient(error: &ToolError) -> bool {
     let code = &*error.code;
     matches!(code, "40001" | "40P01" | "53300" | "55P03")
         || code.starts_with("57P")
-        || (code.starts_with("08") && code != "08P01")
+        || (code.starts_with("08") && !matches!(code, "08P01" | "08007"))
 }
 
 fn shortened(text: &str) -> Box<str> {

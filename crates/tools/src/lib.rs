@@ -20,6 +20,7 @@ mod structured;
 mod toolbox;
 mod transcript;
 mod vetted;
+mod write;
 
 pub use check::{Findings, check, unmatched_queries};
 pub use definition::Definition;

@@ -26,6 +26,5 @@ pub(crate) fn array(
 }
 
 pub(crate) fn element(text: Option<String>) -> String {
-    let quoted = |text: String| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
-    text.map_or_else(|| "NULL".to_owned(), quoted)
+    pgleash_upstream::array_element(text.as_deref())
 }

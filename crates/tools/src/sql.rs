@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use pgleash_engine::{Extent, Failure, Parameter, Reader};
 use pgleash_query::{Mistake, Value};
+use pgleash_upstream::is_circumstantial;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Value as Json, json};
@@ -103,10 +104,6 @@ pub(crate) async fn bind(call: &Call<'_>, sql: &str) -> Result<Vec<Parameter>, T
         Ok(Parameter { text: text(json, types.get(at)).map_err(within)?, type_oid: 0 })
     };
     params.iter().enumerate().map(bind).collect()
-}
-
-pub(crate) fn is_circumstantial(code: &str) -> bool {
-    ["08", "40", "53", "55", "57"].iter().any(|class| code.starts_with(class))
 }
 
 /// Asking for the types costs a round trip, which the usual `ANY($1)` is spared.

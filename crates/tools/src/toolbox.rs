@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use pgleash_connect::{FileError, lasting_key};
 use pgleash_engine::{Engine, Failure, Reader, Visitor};
-use pgleash_gate::Catalog;
+use pgleash_gate::{Catalog, Verb};
 use pgleash_query::CursorKey;
 use serde_json::Value as Json;
 use tokio::time::timeout;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::call::Call;
 use crate::metrics::Metrics;
 use crate::relation::RecentTables;
-use crate::{Definition, ToolError, describe, review, sql, structured, vetted};
+use crate::{Definition, ToolError, describe, review, sql, structured, vetted, write};
 
 /// No tool has a longer name, and a made-up one must not swell its audit record.
 const MAX_NAME_BYTES: usize = 128;
@@ -53,6 +53,11 @@ impl Toolbox {
         tools.extend(self.for_everyone.clone());
         tools.extend(self.metrics.definitions(&config, database));
         tools.extend(review::is_offered(&config, policy).then(review::definition));
+        let writes = policy
+            .writes
+            .as_ref()
+            .filter(|_| pgleash_engine::write::writer_of(&config, visitor).is_ok());
+        tools.extend(writes.into_iter().flat_map(write::definitions));
         let approved = self.engine.approved_tools(database);
         let mut queries: Vec<_> = vetted::offered(&config, &approved, policy, database).collect();
         if !queries.is_empty()
@@ -94,6 +99,9 @@ impl Toolbox {
             "list_metrics" => Box::pin(self.metrics.list(&mut call)).await,
             "query_metrics" => Box::pin(self.metrics.query(&mut call)).await,
             "request_review" => Box::pin(review::request(&call)).await,
+            name if let Some(verb) = Verb::named(name) => {
+                Box::pin(write::run(&mut call, verb)).await
+            }
             _ => Box::pin(vetted::run(&mut call)).await,
         };
         call.end(outcome)

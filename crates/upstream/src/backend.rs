@@ -30,6 +30,8 @@ pub(crate) struct Backend {
     pub spent: bool,
     /// A client has had it.
     pub has_served: bool,
+    /// The statements that a writing role's backend has prepared.
+    pub kept: Vec<&'static str>,
     _socket: Arc<Socket>,
     /// Declared last, so that the socket has closed before another may open in its place.
     pub seat: Seat,
@@ -55,6 +57,7 @@ impl Backend {
             in_recovery,
             spent: false,
             has_served: false,
+            kept: Vec::new(),
             _socket: socket,
             seat,
         })
@@ -108,6 +111,7 @@ impl Backend {
                 .query(&format!("select pg_catalog.setseed({})", rand::random_range(-1.0..1.0)))?;
             exchange.finish().await?.map_err(UpstreamError::Server)?;
             self.link.discarded();
+            self.kept.clear();
             // The profile that clients were given includes what the connect query sets.
             run_connect_query(&mut self.stream, &self.process.server, self.process.is_enforcing())
                 .await?;

@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use pgleash_connect::Dsn;
 use pgleash_gate::{Catalog, Sizes};
-use pgleash_policy::{Login, Mode};
+use pgleash_policy::{Login, Mode, Secret};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_postgres::types::Type;
@@ -18,6 +20,7 @@ use crate::server::Cluster;
 use crate::snapshot::Snapshot;
 use crate::watch::Watch;
 use crate::watchdog::Watchdog;
+use crate::writer::Writer;
 use crate::{Provenance, Register, Role, Want};
 
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +38,7 @@ pub struct Database {
     is_catalog_late: AtomicBool,
     agent_users: Vec<String>,
     roles: Arc<Roles>,
+    writers: Mutex<HashMap<Secret, Arc<Writer>>>,
     _tasks: JoinSet<()>,
 }
 
@@ -78,6 +82,7 @@ impl Database {
             is_catalog_late: AtomicBool::new(false),
             agent_users,
             roles,
+            writers: Mutex::default(),
             _tasks: tasks,
         }))
     }
@@ -133,11 +138,13 @@ impl Database {
             }
         }
         self.roles.set_paused(is_paused);
+        self.writers.lock().values().for_each(|it| it.set_paused(is_paused));
     }
 
     /// Has each backend that is open now closed instead of used again.
     pub fn reconnect(&self) {
         self.cluster.servers.iter().for_each(|server| server.retire_backends());
+        self.writers.lock().values().for_each(|it| it.hang_up());
         self.roles.reconfigure();
     }
 
@@ -259,6 +266,23 @@ impl Database {
     /// An agent's own role, or with `None` the DSN's, for enforcing.
     pub fn role(&self, login: Option<&Login>) -> Arc<Role> {
         self.role_in(Mode::Enforce, login, Provenance::Declared)
+    }
+
+    /// It connects only when it is used.
+    pub fn writer(&self, dsn: &Secret) -> Arc<Writer> {
+        let mut writers = self.writers.lock();
+        if let Some(known) = writers.get(dsn) {
+            return known.clone();
+        }
+        let primary = self.cluster.primary();
+        let writer = Writer::new(
+            &primary.database,
+            &primary.config.load(),
+            dsn,
+            &primary.register,
+            self.roles.is_paused(),
+        );
+        writers.entry(dsn.clone()).or_insert(Arc::new(writer)).clone()
     }
 
     /// The two modes share no backend. Only an observing role may be a superuser.

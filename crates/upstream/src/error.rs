@@ -15,6 +15,19 @@ pub struct ServerError {
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
+    /// In characters of the statement, from 1.
+    pub position: Option<u32>,
+}
+
+impl ServerError {
+    /// It comes of the moment, and not of the statement.
+    pub fn is_circumstantial(&self) -> bool {
+        is_circumstantial(&self.code)
+    }
+}
+
+pub fn is_circumstantial(code: &str) -> bool {
+    ["08", "40", "53", "55", "57"].iter().any(|class| code.starts_with(class))
 }
 
 /// `Display` is for the operator's log and may name a host; [`Self::for_client`] never does.
@@ -195,6 +208,7 @@ impl From<tokio_postgres::Error> for UpstreamError {
             message: error.message().to_owned(),
             detail: error.detail().map(str::to_owned),
             hint: error.hint().map(str::to_owned),
+            position: None,
         }))
     }
 }

@@ -164,6 +164,7 @@ pub(crate) fn server_error(body: &ErrorResponseBody) -> Box<ServerError> {
             b'M' => error.message = value,
             b'D' => error.detail = Some(value),
             b'H' => error.hint = Some(value),
+            b'P' => error.position = value.parse().ok(),
             _ => {}
         }
     }

@@ -2,8 +2,10 @@
 
 pub mod catalog;
 pub mod relay;
+pub mod writer;
 
 mod account;
+mod array;
 mod backend;
 mod choice;
 mod connector;
@@ -33,9 +35,10 @@ mod watch;
 mod watchdog;
 
 pub use account::Provenance;
+pub use array::array_element;
 pub use choice::{ServerId, Want};
 pub use database::Database;
-pub use error::{ServerError, UpstreamError};
+pub use error::{ServerError, UpstreamError, is_circumstantial};
 pub use inquiry::{Answer, Depth, Description};
 pub use lease::Lease;
 pub use process::Signal;

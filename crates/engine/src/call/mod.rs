@@ -19,16 +19,19 @@ use tokio::time::Instant;
 
 use crate::access::Access;
 use crate::conversation::Conversation;
+use crate::write::Order;
 use crate::{Engine, Failure, Visitor};
 pub(crate) use collector::Collector;
 pub use collector::{Column, Rows};
 pub use inspection::Inspection;
 
 pub use reader::{Reader, policy_for_tools};
+pub(crate) use settings::iso_style;
 use settings::settings;
+pub(crate) use value::json_of;
 
 /// An admitted call that has paid its rate. It holds one of the agent's connections, and ends in
-/// [`Caller::query`], [`Caller::conclude`] or [`Caller::refuse`], each of which records it.
+/// [`Caller::query`], [`Caller::write`], [`Caller::conclude`] or [`Caller::refuse`], each of which records it.
 pub struct Caller {
     access: Access,
     since: Instant,
@@ -124,6 +127,11 @@ impl Caller {
         let collector = Collector::new(self.access.agent.policy.mcp, extent, catalog, audit_id);
         let settings = settings(&self.access.agent, &self.access.profile, self.time_zone);
         Conversation::answer_call(self.access, settings, (sql, batch), collector).await
+    }
+
+    /// Answers and records a verb of guarded writes.
+    pub async fn write(self, order: Order) -> Result<serde_json::Value, Failure> {
+        crate::write::perform(&self.access, order).await
     }
 
     /// Records a call that ran no SQL, with the JSON of its `arguments`, in which secrets are

@@ -24,8 +24,12 @@ fn date_style(agent: &Agent, profile: &Profile) -> Option<String> {
     if fixed.is_none() && usual.starts_with("ISO") {
         return None;
     }
-    let order = fixed.and_then(|style| date_order(style)).or_else(|| date_order(usual));
-    Some(format!("ISO,{}", order.unwrap_or("MDY")))
+    Some(iso_style(fixed.map(String::as_str).into_iter().chain([usual])))
+}
+
+/// With the order of the first of these styles that has one.
+pub(crate) fn iso_style<'a>(mut styles: impl Iterator<Item = &'a str>) -> String {
+    format!("ISO,{}", styles.find_map(date_order).unwrap_or("MDY"))
 }
 
 /// The words that Postgres takes for one. German yields to any other.

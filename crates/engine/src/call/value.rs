@@ -38,6 +38,18 @@ pub(super) fn write(json: &mut Vec<u8>, text: &str, type_oid: u32, max_chars: us
     false
 }
 
+/// The same as a value. `is_cut` is set if it was.
+pub(crate) fn json_of(
+    text: &str,
+    type_oid: u32,
+    max_chars: usize,
+    is_cut: &mut bool,
+) -> serde_json::Value {
+    let mut json = Vec::with_capacity(text.len() + 2);
+    *is_cut |= write(&mut json, text, type_oid, max_chars);
+    serde_json::from_slice(&json).unwrap_or_else(|_| text.into())
+}
+
 fn is_safe_integer(text: &str) -> bool {
     text.parse::<i64>().is_ok_and(|integer| integer.unsigned_abs() <= MAX_SAFE_INTEGER)
 }

@@ -42,6 +42,9 @@ impl Conversation {
         portal: Arc<Portal>,
         max_rows: u32,
     ) -> Result<(), Halt> {
+        if let Some(call) = portal.prepared.verb() {
+            return Box::pin(self.run_verb(&portal, call, max_rows)).await;
+        }
         if portal.home.is_none() {
             return Box::pin(self.perform(name, &portal)).await;
         }

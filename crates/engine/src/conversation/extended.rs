@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use bytes::BytesMut;
 use pgleash_gate::{Kind, Refusal};
-use pgleash_upstream::relay::{Arguments, Form, Link, Meter};
+use pgleash_upstream::relay::{Arguments, Form, Link, Meter, frame};
 
 use super::judge::{Origin, Prepared, sole};
 use super::names::quoted;
@@ -12,6 +13,7 @@ use super::pins::PinId;
 use super::portal::{Portal, Usage};
 use super::record::Subject;
 use super::step::Reply;
+use super::verb::Invocation;
 use super::{Conversation, Halt};
 use crate::frontend::message::Bind;
 use crate::frontend::parameters;
@@ -106,6 +108,10 @@ impl Conversation {
         }
         let query = body.as_ref().unwrap_or(&prepared);
         let usage = Usage::new(self.meter_for(query, prepared.approved().reads_data()));
+        if let Some(call) = prepared.verb() {
+            usage.lock().invocation =
+                Some(Box::new(Invocation::new(call, arguments, self.encoding)?));
+        }
         let (epoch, cursor) = (self.transaction.epoch(), OnceLock::new());
         let portal = Arc::new(Portal {
             prepared,
@@ -139,6 +145,13 @@ impl Conversation {
         let prepared = self.parsed_statement(name)?;
         self.subject = Subject::Statement(prepared.clone());
         self.admit_record(Some(prepared.approved()))?;
+        if let Some(call) = prepared.verb() {
+            let mut replies = BytesMut::new();
+            frame::put(&mut replies, b't', |body| frame::put_types(body, &call.parameter_types));
+            Invocation::describe(None, call, self.encoding, &mut replies);
+            self.owe(Reply::Made(replies));
+            return Ok(());
+        }
         if self.describes_alone(&prepared) {
             self.owe(Reply::Parameters(prepared.parameter_types().to_vec()));
             return Ok(());
@@ -154,6 +167,9 @@ impl Conversation {
         let portal = self.named_portal(name)?;
         self.subject = Subject::Portal(portal.clone());
         self.admit_record(Some(portal.approved()))?;
+        if self.describe_verb(&portal) {
+            return Ok(());
+        }
         if !portal.is_cursor && self.describes_alone(&portal.prepared) {
             self.owe(Reply::Empty(b'n'));
             return Ok(());
@@ -162,6 +178,20 @@ impl Conversation {
         self.focus(portal.home).await?.1.describe_portal(name, true);
         self.owe(Reply::Relayed);
         Ok(())
+    }
+
+    /// False if the portal is no verb's.
+    pub(super) fn describe_verb(&mut self, portal: &Portal) -> bool {
+        let Some(call) = portal.prepared.verb() else { return false };
+        let mut reply = BytesMut::new();
+        Invocation::describe(
+            portal.usage.lock().invocation.as_deref(),
+            call,
+            self.encoding,
+            &mut reply,
+        );
+        self.owe(Reply::Made(reply));
+        true
     }
 
     /// A failed transaction still describes a statement that has no rows.

@@ -62,7 +62,8 @@ impl Prepared {
     }
 
     pub fn parameter_types(&self) -> &[u32] {
-        self.statement.shape().map_or(&self.declared_types, |shape| &shape.parameter_types)
+        let own = self.verb().map_or(&self.declared_types, |call| &call.parameter_types);
+        self.statement.shape().map_or(own, |shape| &shape.parameter_types)
     }
 
     pub fn size(&self) -> usize {

@@ -28,6 +28,7 @@ mod spending;
 mod step;
 mod tally;
 mod transaction;
+mod verb;
 
 use std::collections::VecDeque;
 

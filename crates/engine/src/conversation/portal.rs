@@ -11,6 +11,7 @@ use pgleash_upstream::relay::{Cap, Meter, Settings};
 use super::judge::Prepared;
 use super::pins::PinId;
 use super::plan::Probation;
+use super::verb::Invocation;
 use crate::Failure;
 
 pub(super) struct Portal {
@@ -45,6 +46,7 @@ pub(super) struct Usage {
     /// Why it can give no more rows: the backend has lost it, or has gone past rows that were not delivered.
     pub broken: Option<Failure>,
     pub probation: Option<Box<Probation>>,
+    pub invocation: Option<Box<Invocation>>,
 }
 
 impl Usage {
@@ -58,6 +60,7 @@ impl Usage {
             is_fetched: false,
             broken: None,
             probation: None,
+            invocation: None,
         })
     }
 

@@ -94,6 +94,9 @@ impl Conversation {
 
         failure: &Failure,
     ) -> Result<(), Failure> {
+        if failure.is_recorded() {
+            return Ok(());
+        }
         let text = subject.text().unwrap_or_default();
         let sql = redact(if failure.is_flood() {
             &text[..text.floor_char_boundary(FLOOD_TEXT)]

@@ -59,6 +59,7 @@ impl Conversation {
             link.describe_portal(b"", false);
             self.owe(Reply::Relayed);
         }
+        self.describe_verb(&portal);
         self.execute(b"", portal, 0).await
     }
 }

@@ -30,6 +30,8 @@ pub(super) enum Reply {
     Empty(u8),
     /// The description of a statement that returns no rows.
     Parameters(Vec<u32>),
+    /// Messages of the proxy's own.
+    Made(bytes::BytesMut),
     Result(Run),
 }
 
@@ -195,6 +197,7 @@ impl Conversation {
         match reply {
             Reply::Relayed | Reply::Plan | Reply::Result(_) => {}
             Reply::Empty(tag) => frame::put_empty(output, *tag),
+            Reply::Made(messages) => output.extend_from_slice(messages),
             Reply::Parameters(types) => {
                 frame::put(output, b't', |body| frame::put_types(body, types));
                 frame::put_empty(output, b'n');

@@ -170,11 +170,18 @@ impl<'a> Bind<'a> {
         let mut fields = Fields(self.arguments.parameters);
         let formats = formats(&mut fields).unwrap_or_default();
         fields.u16();
-        // A single format code stands for all parameters.
-        let binary =
-            formats.chunks(2).map(|code| code != [0, 0]).cycle().chain(std::iter::repeat(false));
-        std::iter::from_fn(move || fields.value()).zip(binary)
+        std::iter::from_fn(move || fields.value()).zip(are_binary(formats))
     }
+
+    /// For each column, whether it is wanted in binary format.
+    pub fn result_formats(&self) -> impl Iterator<Item = bool> + use<'a> {
+        are_binary(formats(&mut Fields(self.arguments.result_formats)).unwrap_or_default())
+    }
+}
+
+/// A single format code stands for all.
+fn are_binary(formats: &[u8]) -> impl Iterator<Item = bool> {
+    formats.chunks(2).map(|code| code != [0, 0]).cycle().chain(std::iter::repeat(false))
 }
 
 fn name<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {

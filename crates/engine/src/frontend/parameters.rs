@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use pgleash_gate::{MASK, is_secret, secret_parameters};
 
+use pgleash_upstream::array_element;
 use pgleash_upstream::relay::frame::Fields;
 
 use super::message::Bind;
@@ -22,11 +23,7 @@ pub(crate) fn render(
     let types = types.iter().copied().chain(std::iter::repeat(0));
     let render = |((value, binary), oid): ((Option<&[u8]>, bool), u32)| {
         let value = value?;
-        let text = if binary {
-            decode(value, oid, encoding)
-        } else {
-            encoding.decode(value).map(Into::into)
-        };
+        let text = as_text((value, binary), oid, encoding);
         Some(match text {
             _ if is_secret(&String::from_utf8_lossy(value)) => MASK.into(),
             Some(text) => text,
@@ -40,6 +37,15 @@ pub(crate) fn render(
         }
     }
     values
+}
+
+/// `None` for bytes that are not in the encoding, and for a binary value of an uncommon type.
+pub(crate) fn as_text(
+    (value, is_binary): (&[u8], bool),
+    oid: u32,
+    encoding: Encoding,
+) -> Option<String> {
+    if is_binary { decode(value, oid, encoding) } else { encoding.decode(value).map(Into::into) }
 }
 
 fn decode(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
@@ -96,9 +102,8 @@ fn list(value: &[u8], encoding: Encoding) -> Option<String> {
     let (dimensions, _has_nulls, oid) = (fields.u32()?, fields.u32()?, fields.u32()?);
     (dimensions == 0 || dimensions == 1 && fields.u32().and(fields.u32())? == 1).then_some(())?;
     let item = |value: Option<&[u8]>| match value {
-        None => Some("NULL".to_owned()),
-        Some(value) => scalar(value, oid, encoding)
-            .map(|text| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))),
+        None => Some(array_element(None)),
+        Some(value) => scalar(value, oid, encoding).map(|text| array_element(Some(&text))),
     };
     let items: Option<Vec<_>> = std::iter::from_fn(|| fields.value()).map(item).collect();
     Some(format!("{{{}}}", items?.join(",")))

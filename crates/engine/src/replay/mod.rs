@@ -67,7 +67,9 @@ impl Replay {
         let is_call = entry.tool.is_some() && rule != "max_connections";
         let is_statement =
             entry.event == "statement" && (is_unchanging || is_call || !entry.sql.is_empty());
-        if !is_statement || entry.outcome == "started" {
+        // What becomes of a write depends on the rows of its time.
+        let is_verb = entry.tool.as_deref().and_then(pgleash_gate::Verb::named).is_some();
+        if !is_statement || is_verb || entry.outcome == "started" {
             return;
         }
         let Self { config, gate, source, agents, findings } = self;

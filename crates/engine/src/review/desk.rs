@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::queue::{checked_note, enter};
 use super::rehearsal::rehearse;
 use super::{
-    Argument, Deed, Review, ReviewError, ReviewRecord, Standing, State, Wishes, with_store,
+    Argument, Deed, Review, ReviewError, ReviewRecord, Standing, State, Terms, Wishes, with_store,
 };
 use crate::operator::record_or_warn;
 use crate::standpoint::Target;
@@ -131,6 +131,18 @@ impl Desk {
             let seen = seen.unwrap_or(review.records.len());
             let deed = match &decision {
                 _ if seen != review.records.len() => return Err(changed()),
+                _ if review.state.is_closed() => {
+                    return Err(ReviewError::Conflict(format!(
+                        "it is {} already",
+                        review.state.name()
+                    )));
+                }
+                Decision::Rehearse if review.request.write.is_some() => {
+                    return Err(ReviewError::Invalid(
+                        "a write is not rehearsed: its dry run on production is in the entry"
+                            .into(),
+                    ));
+                }
                 Decision::Rehearse => {
                     Deed::Rehearsed(Box::new(rehearse(&self.config, &review.request).await?))
                 }
@@ -146,11 +158,14 @@ impl Desk {
         self.recorded(actor, decision.verb(), id, Box::pin(act).await)
     }
 
+    /// Whether it can be rehearsed.
     pub fn has_clone(&self, review: &Review) -> bool {
-        self.config
-            .databases
-            .get(&review.request.origin.database)
-            .is_some_and(|it| it.clone.is_some())
+        review.request.write.is_none()
+            && self
+                .config
+                .databases
+                .get(&review.request.origin.database)
+                .is_some_and(|it| it.clone.is_some())
     }
 
     async fn approval(
@@ -167,6 +182,39 @@ impl Desk {
             }
             _ => {}
         }
+        let first = review.endorsement();
+        let terms = match &review.request.write {
+            None => self.terms_of_query(review, wishes).await?,
+            Some(_) if *wishes != Wishes::default() => {
+                return Err(ReviewError::Invalid(
+                    "a write is approved as it stands, with no parameters and no tool".into(),
+                ));
+            }
+            Some(_) if review.state == State::Approved => {
+                return conflict("it has been approved already");
+            }
+            Some(write)
+                if write
+                    .expires
+                    .parse()
+                    .is_ok_and(|it: jiff::Timestamp| it <= jiff::Timestamp::now()) =>
+            {
+                return conflict("it has expired");
+            }
+            Some(_) => {
+                Terms { is_seconded: review.request.second_reviewer.is_some(), ..Terms::default() }
+            }
+        };
+        match first.filter(|first| first.terms() == Some(&terms)) {
+            Some(first) if first.by == reviewer => conflict(&format!(
+                "{reviewer} has approved it already, and it needs a second, different reviewer"
+            )),
+            None if terms.is_seconded => Ok(Deed::Endorsed(terms)),
+            _ => Ok(Deed::Approved(terms)),
+        }
+    }
+
+    async fn terms_of_query(&self, review: &Review, wishes: &Wishes) -> Result<Terms, ReviewError> {
         let request = &review.request;
         // Under today's policy and inventory, which may be stricter than they were.
         let reader =
@@ -175,8 +223,7 @@ impl Desk {
             reader.appraise(&request.sql, &request.params, &request.origin.settings).await?;
         let needs_second = request.second_reviewer.is_some()
             || appraisal.weigh().await?.second_reviewer().is_some();
-        let first = review.endorsement();
-        let terms = match first.and_then(ReviewRecord::terms) {
+        let terms = match review.endorsement().and_then(ReviewRecord::terms) {
             Some(terms) if *wishes == Wishes::default() => terms.clone(),
             _ => wishes.terms(review, &reader, needs_second).await?,
         };
@@ -187,15 +234,9 @@ impl Desk {
             .zip(declared)
             .is_some_and(|(tool, declared)| declared.contains_key(&tool.name))
         {
-            return conflict("the config has a query of that name");
+            return Err(ReviewError::Conflict("the config has a query of that name".into()));
         }
-        match first.filter(|first| first.terms() == Some(&terms)) {
-            Some(first) if first.by == reviewer => conflict(&format!(
-                "{reviewer} has approved it already, and it needs a second, different reviewer"
-            )),
-            None if terms.is_seconded => Ok(Deed::Endorsed(terms)),
-            _ => Ok(Deed::Approved(terms)),
-        }
+        Ok(terms)
     }
 
     fn check_audit(&self) -> Result<(), ReviewError> {

@@ -1,4 +1,5 @@
-//! Review: a query that the plan gate refuses waits here until operators approve or reject it.
+//! Review: a query that the plan gate refuses, or a proposed write, waits here until operators approve
+//! or reject it.
 //!
 //! An entry is its append-only records; `standing` says what they add up to. Serving processes keep
 //! every entry's standing in their `library`, and operators act at the `desk`.
@@ -8,6 +9,7 @@ mod desk;
 mod examination;
 mod library;
 mod likeness;
+mod proposals;
 mod queue;
 mod record;
 mod rehearsal;
@@ -25,12 +27,14 @@ use crate::{Barred, Failure};
 pub use desk::{Decision, Desk, Listed};
 pub use examination::{Examination, examine};
 pub(crate) use library::Library;
+pub(crate) use queue::checked_note;
 pub use record::{
-    Argument, Deed, Origin, Rehearsal, Request, ReviewRecord, Terms, Tool, ToolParameter,
+    Argument, Deed, Origin, ProposedWrite, Rehearsal, Request, ReviewRecord, Terms, Tool,
+    ToolParameter,
 };
 pub use standing::{Review, Standing, State};
 pub use terms::{Liftable, Wishes};
-pub(crate) use weighing::Weighing;
+pub(crate) use weighing::{MAX_QUERY_BYTES, Weighing};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReviewError {

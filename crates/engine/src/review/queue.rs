@@ -81,11 +81,7 @@ impl Engine {
             let may_run = is_cheap || case.is_approved(&standing);
             Ok((case.id, standing, may_run))
         };
-        submit.await.map_err(|error| match error {
-            ReviewError::Failed(failure) => failure,
-            ReviewError::Invalid(_) => Failure::refusal("22023", "review", for_agent(error)),
-            _ => Failure::refusal("53400", "review", for_agent(error)),
-        })
+        submit.await.map_err(refusal)
     }
 
     /// A refusal that changes nothing takes no lock on the store.
@@ -143,14 +139,16 @@ fn check_room((all, own): (u32, u32)) -> Result<(), ReviewError> {
     let full = |message| Err(ReviewError::Conflict(message));
     match MAX_WAITING {
         (_, most) if own >= most => {
-            full(format!("this agent has {most} queries waiting for review already"))
+            full(format!("this agent has {most} queries or writes waiting for review already"))
         }
-        (most, _) if all >= most => full(format!("{most} queries are waiting for review already")),
+        (most, _) if all >= most => {
+            full(format!("{most} queries or writes are waiting for review already"))
+        }
         _ => Ok(()),
     }
 }
 
-pub(super) fn checked_note(note: Option<String>) -> Result<Option<String>, ReviewError> {
+pub(crate) fn checked_note(note: Option<String>) -> Result<Option<String>, ReviewError> {
     match note.as_deref().map(str::trim).filter(|note| !note.is_empty()) {
         Some(note) if note.len() > MAX_NOTE_BYTES || note.contains('\0') => {
             Err(ReviewError::Invalid(format!("a note is text of up to {MAX_NOTE_BYTES} bytes")))
@@ -161,6 +159,14 @@ pub(super) fn checked_note(note: Option<String>) -> Result<Option<String>, Revie
 
 fn redact_note(note: &str) -> String {
     if pgleash_gate::is_secret(note) { pgleash_gate::MASK } else { note }.to_owned()
+}
+
+pub(super) fn refusal(error: ReviewError) -> Failure {
+    match error {
+        ReviewError::Failed(failure) => failure,
+        ReviewError::Invalid(_) => Failure::refusal("22023", "review", for_agent(error)),
+        _ => Failure::refusal("53400", "review", for_agent(error)),
+    }
 }
 
 /// A fault of the store names its path.

@@ -9,6 +9,7 @@ use pgleash_gate::Plan;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::write::Effect;
 use crate::{Pass, Visitor};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,6 +31,9 @@ pub enum Deed {
     Endorsed(Terms),
     Approved(Terms),
     Rejected,
+    /// Of a write, as is the next.
+    Committed,
+    Expired,
 }
 
 /// Whose statement it is, and under which of the client's settings.
@@ -60,6 +64,14 @@ pub struct Request {
     pub outline: String,
     /// On production.
     pub plan: Json,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub write: Option<ProposedWrite>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ProposedWrite {
+    pub effect: Effect,
+    pub expires: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,7 +106,7 @@ pub struct Rehearsal {
 }
 
 /// What an approval lets through.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     /// The value that each slot of the shape must have; `None` is any.
     pub constants: Vec<Option<String>>,
@@ -149,7 +161,7 @@ impl Origin {
         (!all.is_empty()).then(|| all.join("; "))
     }
 
-    pub(super) fn visitor(&self) -> Visitor {
+    pub(crate) fn visitor(&self) -> Visitor {
         let pass =
             Pass { policy: self.policy.clone(), tenant: self.tenant.clone(), ..Pass::default() };
         let tool = self.is_tool_call.then(String::new);

@@ -17,6 +17,9 @@ pub enum State {
     Endorsed,
     Approved,
     Rejected,
+    /// Of a write, as is the next.
+    Committed,
+    Expired,
 }
 
 /// As much of an entry as a list or the plan gate needs.
@@ -36,6 +39,8 @@ pub struct Standing {
     pub is_declined: bool,
     /// Of its rejection, which the agent is told.
     pub note: Option<String>,
+    #[serde(default)]
+    pub is_write: bool,
 }
 
 /// One entry, whole. As JSON it is what is exported.
@@ -62,18 +67,24 @@ impl State {
         matches!(self, Self::Pending | Self::Endorsed)
     }
 
+    pub fn is_closed(self) -> bool {
+        matches!(self, Self::Committed | Self::Expired)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",
             Self::Endorsed => "endorsed",
             Self::Approved => "approved",
             Self::Rejected => "rejected",
+            Self::Committed => "committed",
+            Self::Expired => "expired",
         }
     }
 }
 
 impl Standing {
-    pub(super) fn read(stored: &StoredReview) -> Result<Self, ReviewError> {
+    pub(crate) fn read(stored: &StoredReview) -> Result<Self, ReviewError> {
         serde_json::from_str(&stored.standing).map_err(|error| damaged(&stored.id, &error))
     }
 }
@@ -115,6 +126,12 @@ impl Review {
             Deed::Approved(_) => {
                 (review.state, review.endorsed) = (State::Approved, None);
                 review.approved.push(at);
+            }
+            Deed::Committed | Deed::Expired => {
+                let is_kept = matches!(record.deed, Deed::Committed);
+                (review.state, review.endorsed) =
+                    (if is_kept { State::Committed } else { State::Expired }, None);
+                review.approved.clear();
             }
             Deed::Rejected => {
                 // To turn down a request is not to withdraw what was approved before it.
@@ -177,6 +194,7 @@ impl Review {
                 .cloned()
                 .collect(),
             is_declined: rejection.is_some(),
+            is_write: self.request.write.is_some(),
             note: rejection.and_then(|it| it.note.clone()),
         }
     }
@@ -225,6 +243,8 @@ impl ReviewRecord {
             Deed::Endorsed(_) => "endorsed",
             Deed::Approved(_) => "approved",
             Deed::Rejected => "rejected",
+            Deed::Committed => "committed",
+            Deed::Expired => "expired",
         }
     }
 }

@@ -67,13 +67,15 @@ async fn deliver(config: &Config, webhook: &Secret) -> Result<(), Box<dyn Error 
 fn news(
     config: &Config,
     id: &str,
-    Standing { database, agent, rule, reason, requested_at, .. }: &Standing,
+    Standing { database, agent, rule, reason, requested_at, is_write, .. }: &Standing,
 ) -> Json {
     let url = config.review.public_url.as_ref().map(|base| format!("{base}/console/reviews/{id}"));
-    let said = format!("A query of {agent} on {database} waits for review {id}: {reason}.");
+    let kind = if *is_write { "write" } else { "query" };
+    let said = format!("A {kind} of {agent} on {database} waits for review {id}: {reason}.");
     let said = said.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     json!({
-        "event": "review.requested", "id": id, "time": requested_at, "database": database, "agent": agent,
+        "event": "review.requested", "id": id,
+        "kind": kind, "time": requested_at, "database": database, "agent": agent,
         "rule": rule, "reason": reason, "url": url, "text": format!("{said} {}", url.as_deref().unwrap_or_default()).trim_end(),
     })
 }

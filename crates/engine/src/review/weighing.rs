@@ -10,7 +10,7 @@ use ring::digest::{SHA256, digest};
 use super::{Argument, Origin, Request, ReviewError, Standing, Terms};
 
 /// Of a query with its parameters, and of its plan.
-pub(super) const MAX_QUERY_BYTES: usize = 100_000;
+pub(crate) const MAX_QUERY_BYTES: usize = 100_000;
 const MAX_PLAN_BYTES: usize = 2_000_000;
 /// Enough that no agent can search for a query with the id of an approved one.
 const ID_BYTES: usize = 8;
@@ -110,6 +110,7 @@ impl<'a> Weighing<'a> {
             second_reviewer: self.second_reviewer(),
             outline: self.outline(),
             plan: self.json(),
+            write: None,
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::listing::Listing;
 pub(crate) use effect::Effect;
 use effect::List;
 pub use path::SearchPath;
-pub(crate) use path::{Path, QualifiedName};
+pub(crate) use path::{Path, QualifiedName, split as split_path};
 pub use projection::Origin;
 use snapshot::Projection;
 pub use snapshot::Snapshot;
@@ -164,6 +164,12 @@ impl Catalog {
         let relations =
             self.relations.iter().filter(|r| is_built_in(r.oid) && r.effect == Effect::Unlisted);
         functions.map(|f| self.name_of(f)).chain(relations.map(|r| self.name_of(r))).collect()
+    }
+
+    /// The views of `pgleash provision` that show this table.
+    pub(crate) fn projections_of(&self, table: Oid) -> impl Iterator<Item = &Relation> {
+        let views = self.projections.values().filter(move |it| it.table == table && it.is_intact);
+        views.filter_map(|it| self.relations.get(it.view))
     }
 
     pub(crate) fn has_schema(&self, name: &str) -> bool {

@@ -102,7 +102,7 @@ impl<'a> Path<'a> {
 }
 
 /// The names in a list setting, as Postgres's `SplitIdentifierString` reads them.
-fn split(mut rest: &str) -> Vec<String> {
+pub(crate) fn split(mut rest: &str) -> Vec<String> {
     let is_space = |c: char| c.is_ascii_whitespace() || c == '\x0b';
     let mut names = Vec::new();
     loop {

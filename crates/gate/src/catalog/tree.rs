@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::Oid;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
 pub(crate) struct Tree {
     pub relations: Vec<Oid>,

@@ -9,7 +9,8 @@ use crate::{Context, settings};
 impl<'a> Vet<'a> {
     pub(super) fn function(&mut self, step: &Step<'a>, function: &'a Function) -> Result<()> {
         let Context { catalog, policy, .. } = *self.context;
-        let is_listed = catalog.is_among(function, &policy.allow_functions);
+        let allowed = self.writes.map_or(&policy.allow_functions, |it| &it.allow_functions);
+        let is_listed = catalog.is_among(function, allowed);
         let name = || catalog.name_of(function);
         match function.effect {
             Some(Effect::Harmless) => {
@@ -27,11 +28,11 @@ impl<'a> Vet<'a> {
                 let steps = function.steps.iter().flatten().map(|oid| Reference::function(*oid));
                 self.follow(step, step.trust, steps.chain(made_types(function)));
             }
-            None if step.trust == Trust::Agent && function.is_definer => {
+            None if self.is_strict(step) && function.is_definer => {
                 return Err(unjudged(format_args!("function {} is SECURITY DEFINER", name())));
             }
             None if &*function.language == "sql" => return self.sql_function(step, function),
-            None if step.trust == Trust::Agent => {
+            None if self.is_strict(step) => {
                 return Err(unjudged(format_args!(
                     "function {} is written in {}, which cannot be judged",
                     name(),
@@ -46,6 +47,11 @@ impl<'a> Vet<'a> {
         Ok(())
     }
 
+    /// Whether code that cannot be judged is refused here.
+    fn is_strict(&self, step: &Step) -> bool {
+        step.trust == Trust::Agent || self.writes.is_some() && step.trust != Trust::Policy
+    }
+
     fn sql_function(&mut self, step: &Step<'a>, function: &'a Function) -> Result<()> {
         let mut step = step.clone();
         for (name, value) in function.settings.iter().filter_map(|setting| setting.split_once('='))
@@ -53,9 +59,7 @@ impl<'a> Vet<'a> {
             self.reach.depends_on_agent |= name != "search_path";
             if name == "search_path" {
                 step.path = value;
-            } else if !settings::is_safe_in_function(name, self.context)
-                && step.trust == Trust::Agent
-            {
+            } else if !settings::is_safe_in_function(name, self.context) && self.is_strict(&step) {
                 let function = self.context.catalog.name_of(function);
                 return Err(unjudged(format_args!("function {function} sets {name}")));
             }

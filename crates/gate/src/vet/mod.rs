@@ -6,8 +6,9 @@ mod function;
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
+use pgleash_policy::Writes;
 
-use crate::catalog::{Function, Oid, Relation, Tree, is_built_in};
+use crate::catalog::{Catalog, Function, Oid, Relation, Tree, is_built_in};
 use crate::parser::Source;
 use crate::refusal::{Location, Refusal, Result};
 use crate::tokens::Tokens;
@@ -25,6 +26,8 @@ pub(crate) struct Reach {
     pub runs_foreign_code: bool,
     pub resolves_late: bool,
     pub relations: Vec<Reached>,
+    /// For a write: all that was looked at.
+    pub references: Vec<Reference>,
 }
 
 /// One of the users' tables and views that a statement reads.
@@ -43,8 +46,24 @@ enum Trust {
     Agent,
     /// The operator, whose view may leave `schemas` and call code that cannot be judged.
     View,
-    /// The operator, for a view in `allow_views` or a row security policy: nothing is refused.
+    /// The operator, for a view in `allow_views`: nothing is refused, but for a write's functions.
     Waived,
+    /// The operator, for a row security policy: nothing is refused.
+    Policy,
+}
+
+impl Trust {
+    fn is_waived(self) -> bool {
+        matches!(self, Self::Waived | Self::Policy)
+    }
+}
+
+/// Whose definition a write runs beside its own text.
+#[derive(Clone, Copy)]
+pub(crate) enum Definition {
+    /// A default, constraint or index.
+    Schema,
+    RowPolicy,
 }
 
 #[derive(Clone)]
@@ -59,26 +78,49 @@ struct Step<'a> {
 
 struct Vet<'a> {
     context: &'a Context<'a>,
+    /// Set for a write, whose effect is kept: code that cannot be judged passes only by its name.
+    writes: Option<&'a Writes>,
     pending: VecDeque<Step<'a>>,
     seen: HashSet<(Reference, Trust, &'a str)>,
     reach: Reach,
 }
 
 pub(crate) fn vet(context: &Context, references: &[(Reference, Location)]) -> Result<Reach> {
+    vet_as(context, None, Trust::Agent, references)
+}
+
+/// For a write's own references, or those of a `definition` that it sets off.
+pub(crate) fn vet_write(
+    context: &Context,
+    writes: &Writes,
+    definition: Option<Definition>,
+    references: &[(Reference, Location)],
+) -> Result<Reach> {
+    let trust = match definition {
+        None => Trust::Agent,
+        Some(Definition::Schema) => Trust::View,
+        Some(Definition::RowPolicy) => Trust::Policy,
+    };
+    vet_as(context, Some(writes), trust, references)
+}
+
+fn vet_as(
+    context: &Context,
+    writes: Option<&Writes>,
+    trust: Trust,
+    references: &[(Reference, Location)],
+) -> Result<Reach> {
     let mut vet = Vet {
         context,
+        writes,
         pending: VecDeque::new(),
         seen: HashSet::default(),
         reach: Reach::default(),
     };
     for (root, (reference, _)) in references.iter().enumerate() {
-        let step = Step {
-            reference: reference.clone(),
-            trust: Trust::Agent,
-            path: context.search_path.setting(),
-            root,
-        };
-        vet.follow(&step, Trust::Agent, [reference.clone()]);
+        let step =
+            Step { reference: reference.clone(), trust, path: context.search_path.setting(), root };
+        vet.follow(&step, trust, [reference.clone()]);
     }
     while let Some(step) = vet.pending.pop_front() {
         if let Reference::Relation { oid, with_children } = step.reference
@@ -90,8 +132,12 @@ pub(crate) fn vet(context: &Context, references: &[(Reference, Location)]) -> Re
             };
             vet.reach.relations.push(Reached { oid, with_children, named });
         }
+        vet.reach.references.extend(writes.map(|_| step.reference.clone()));
+        let must_be_named = writes.is_some()
+            && step.trust == Trust::Waived
+            && matches!(step.reference, Reference::Function { .. });
         match vet.visit(&step) {
-            Err(_) if step.trust == Trust::Waived => vet.note_foreign_code(),
+            Err(_) if step.trust.is_waived() && !must_be_named => vet.note_foreign_code(),
             Err(refusal) => {
                 let (root, location) = &references[step.root];
                 let refusal = Refusal { position: None, ..refusal }.at(*location);
@@ -164,7 +210,7 @@ impl<'a> Vet<'a> {
         self.reach.reads_catalogs |= is_built_in(relation.oid);
         self.reach.reads_data |= !is_built_in(relation.oid);
         self.reach.meets_row_security |= relation.has_row_security;
-        if step.trust != Trust::Waived {
+        if !step.trust.is_waived() {
             catalog.check_denied(policy, relation, with_children)?;
         }
         if step.trust == Trust::Agent {
@@ -175,19 +221,20 @@ impl<'a> Vet<'a> {
             self.for_tenants(catalog.check_shared_rows(relation, with_children))?;
         }
         if let Some(policies) = catalog.row_policies.get(&relation.oid) {
-            self.tree(step, Trust::Waived, policies).unwrap_or_else(|_| self.note_foreign_code());
+            self.tree(step, Trust::Policy, policies).unwrap_or_else(|_| self.note_foreign_code());
         }
         if !relation.is_view() || is_built_in(relation.oid) {
             return Ok(());
         }
         let trust = match step.trust {
+            Trust::Policy => Trust::Policy,
             _ if catalog.is_among(relation, &policy.allow_views) => Trust::Waived,
             Trust::Agent if !relation.in_extension => Trust::View,
             inherited => inherited,
         };
-        if trust != Trust::Waived {
+        if !trust.is_waived() {
             self.for_tenants(catalog.check_view_keeps_row_security(relation))?;
-        } else if step.trust != Trust::Waived {
+        } else if !step.trust.is_waived() {
             catalog.check_reads_nothing_restricted(relation)?;
         }
         let definition = catalog.views.get(&relation.oid).ok_or_else(|| vanished(relation.oid))?;
@@ -220,27 +267,13 @@ impl<'a> Vet<'a> {
     }
 
     fn tree(&mut self, step: &Step<'a>, trust: Trust, tree: &Tree) -> Result<()> {
-        if tree.writes && trust != Trust::Waived {
+        if tree.writes && !trust.is_waived() {
             return Err(Refusal::write(format_args!(
                 "{} writes or locks rows",
                 self.describe(&step.reference)
             )));
         }
-        let operators =
-            tree.operators.iter().filter_map(|oid| self.context.catalog.operators.get(*oid));
-        let functions =
-            tree.functions.iter().chain(operators.flat_map(|operator| &operator.functions));
-        self.follow(step, trust, functions.map(|oid| Reference::function(*oid)));
-        self.follow(
-            step,
-            trust,
-            tree.relations.iter().map(|&oid| Reference::Relation { oid, with_children: true }),
-        );
-        self.follow(
-            step,
-            trust,
-            tree.types.iter().filter(|oid| !is_built_in(**oid)).map(|oid| Reference::Type(*oid)),
-        );
+        self.follow(step, trust, references_of(tree, self.context.catalog));
         Ok(())
     }
 
@@ -282,6 +315,19 @@ impl<'a> Vet<'a> {
         };
         within(&self.describe(root), refusal, key)
     }
+}
+
+pub(crate) fn references_of<'a>(
+    tree: &'a Tree,
+    catalog: &'a Catalog,
+) -> impl Iterator<Item = Reference> {
+    let operators = tree.operators.iter().filter_map(|oid| catalog.operators.get(*oid));
+    let functions = tree.functions.iter().chain(operators.flat_map(|operator| &operator.functions));
+    let relations =
+        tree.relations.iter().map(|&oid| Reference::Relation { oid, with_children: true });
+    let types =
+        tree.types.iter().filter(|oid| !is_built_in(**oid)).map(|oid| Reference::Type(*oid));
+    functions.map(|oid| Reference::function(*oid)).chain(relations).chain(types)
 }
 
 /// Tells a refusal from inside a definition as one of the thing defined.

@@ -73,7 +73,16 @@ impl<'a> Walk<'a> {
             self.add_derived(Some(relname), columns.clone(), alias);
             return Ok(());
         }
-        let row = Ty::Known(self.relation(table)?.row_type);
+        let relation = self.relation(table)?;
+        self.mention_item(
+            alias.as_ref().map_or(relname, |it| &it.aliasname),
+            relation,
+            table.location,
+        );
+        if alias.as_ref().is_some_and(|it| !it.colnames.is_empty()) {
+            self.obscure_columns();
+        }
+        let row = Ty::Known(relation.row_type);
         // A sequence has no row type.
         let row = if row == Ty::Known(0) { Ty::Known(RECORD) } else { row };
         self.add_aliased(
@@ -83,7 +92,7 @@ impl<'a> Walk<'a> {
         Ok(())
     }
 
-    fn columns_of(&self, row: Ty) -> Columns<'a> {
+    pub(super) fn columns_of(&self, row: Ty) -> Columns<'a> {
         let catalog = self.world.catalog;
         let Ty::Known(oid) = row else { return Columns::unknown() };
         let relation =
@@ -120,6 +129,10 @@ impl<'a> Walk<'a> {
         let middle = self.items().len();
         rarg.iter().try_for_each(|right| self.source(right))?;
         let mut shared: Vec<_> = using_clause.iter().map(nodes::word).collect();
+        shared.iter().flatten().for_each(|name| self.mention_column(name, -1));
+        if *is_natural || alias.is_some() {
+            self.obscure_columns();
+        }
         if *is_natural {
             let [left, right] = [&self.items()[start..middle], &self.items()[middle..]]
                 .map(|side| self.scopes.all_of(side));

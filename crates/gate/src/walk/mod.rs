@@ -8,10 +8,12 @@ mod coercion;
 mod expression;
 mod from;
 mod json;
+mod mention;
 mod name;
 mod operator;
 mod scope;
 mod select;
+mod write;
 
 use foldhash::{HashMap, HashSet};
 use pg_query::protobuf::{FuncCall, RangeVar};
@@ -23,7 +25,9 @@ use crate::catalog::{Catalog, Coercion, Function, Oid, Path, QualifiedName, Rela
 use crate::refusal::{Location, Refusal, Result};
 use crate::tokens::Tokens;
 use crate::{nodes, suggest};
+pub(crate) use mention::Mentions;
 use scope::{Columns, Scopes};
+pub(crate) use write::{Assignment, Dml};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reference {
@@ -78,6 +82,8 @@ pub(crate) struct Found<'a> {
     pub set_configs: Vec<&'a FuncCall>,
     /// Has a subquery in an expression, a function that returns a set, or a user's own `=`.
     pub rules_out_lookup: bool,
+    /// Kept for a write only.
+    pub mentions: Option<Mentions<'a>>,
 }
 
 impl<'a> Walk<'a> {

@@ -14,6 +14,7 @@ use crate::suggest;
 impl<'a> Walk<'a> {
     pub(super) fn column_ref(&mut self, column: &'a ColumnRef) -> Result<Ty> {
         let ColumnRef { fields, location } = column;
+        self.mention(column);
         match fields.as_slice() {
             [only] => Ok(nodes::word(only).map_or(Ty::Opaque, |name| self.bare_name(name))),
             [rest @ .., item, last] => {
@@ -137,7 +138,7 @@ impl<'a> Walk<'a> {
         Ok(ty)
     }
 
-    fn subscripts(&mut self, container: Ty, steps: &'a [Node]) -> Result<Ty> {
+    pub(super) fn subscripts(&mut self, container: Ty, steps: &'a [Node]) -> Result<Ty> {
         let element = self.element(container);
         // Other containers, such as jsonb, take text as well.
         let index = if matches!(element, Ty::Known(_)) { Ty::Known(INT4) } else { Ty::Opaque };

@@ -22,7 +22,7 @@ impl<'a> Walk<'a> {
         Ok(columns)
     }
 
-    fn select(&mut self, select: &'a SelectStmt) -> Result<Columns<'a>> {
+    pub(super) fn select(&mut self, select: &'a SelectStmt) -> Result<Columns<'a>> {
         let SelectStmt {
             distinct_clause,
             into_clause,
@@ -95,7 +95,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Brings the CTEs into scope, and returns their names.
-    fn with(&mut self, with: &'a WithClause) -> Result<Vec<&'a str>> {
+    pub(super) fn with(&mut self, with: &'a WithClause) -> Result<Vec<&'a str>> {
         let WithClause { ctes, recursive, location: _ } = with;
         let ctes = ctes.iter().map(|cte| match &cte.node {
             Some(NodeEnum::CommonTableExpr(cte)) => Ok(&**cte),

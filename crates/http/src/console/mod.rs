@@ -4,6 +4,7 @@
 mod agents;
 mod audit;
 mod chart;
+mod effect;
 mod export;
 mod layout;
 mod plan;

@@ -11,10 +11,11 @@ use super::words::{ago, count};
 
 type Tab = (&'static str, fn(&Listed) -> bool);
 
-const TABS: [Tab; 3] = [
+const TABS: [Tab; 4] = [
     ("Waiting", |it| it.standing.state.is_waiting()),
     ("Approved", |it| !it.standing.approvals.is_empty()),
     ("Rejected", |it| it.standing.state == State::Rejected),
+    ("Closed writes", |it| it.standing.state.is_closed()),
 ];
 
 pub(super) async fn page(visit: Visit) -> Response {
@@ -26,7 +27,7 @@ pub(super) async fn page(visit: Visit) -> Response {
         TABS.into_iter().find(|(name, _)| *name == visit.fields.text("tab")).unwrap_or(TABS[0]);
     let shown: Vec<_> = entries.iter().filter(|it| is_shown(it)).collect();
     let content = html! {
-        (heading("Reviews", "Queries that the plan gate has refused, or that were submitted. An approved one passes while its plan keeps its shape."))
+        (heading("Reviews", "Proposed writes, and queries that the plan gate has refused or that were submitted. An approved query passes while its plan keeps its shape."))
         nav.menu.tabs {
             @for (name, belongs) in TABS {
                 a href={ "/console/reviews?tab=" (name) } aria-current=[(name == chosen).then_some("page")] {
@@ -35,9 +36,9 @@ pub(super) async fn page(visit: Visit) -> Response {
             }
         }
         section.card.flush {
-            @if shown.is_empty() { (empty("Nothing here", "A query enters the queue when its plan is too costly for a large table.")) } @else {
+            @if shown.is_empty() { (empty("Nothing here", "A query enters the queue when its plan is too costly for a large table, and a write when its agent asks to commit it.")) } @else {
                 table {
-                    thead { tr { th { "Review" } th.wide { "Query" } th { "Agent" } th { "State" } th.number { "Seen" } th { "Last seen" } } }
+                    thead { tr { th { "Review" } th.wide { "Statement" } th { "Agent" } th { "State" } th.number { "Seen" } th { "Last seen" } } }
                     tbody {
                         @for Listed { id, standing, seen, last_seen_at } in shown {
                             tr {

@@ -7,9 +7,9 @@ use pgleash_engine::review::{Decision, Deed, Rehearsal, Review, State, Wishes};
 use pgleash_gate::revealed;
 
 use super::layout::{empty, pill, sql};
-use super::plan;
 use super::visit::Visit;
 use super::words::{ago, count, milliseconds, sentence};
+use super::{effect, plan};
 use crate::login::segment;
 use crate::reply::{self, Failed};
 use crate::reviews::no_such_act;
@@ -96,16 +96,18 @@ async fn show(visit: &Visit, fault: Option<Failed>) -> Response {
                     (sql(&request.sql))
                     @if let Some(settings) = origin.settings_in_words() { p.quiet { "Sent with " code { (revealed(&settings)) } } }
                 }
-                @if let Some(plan) = &rehearsed_plan {
+                @if let Some(write) = &request.write {
+                    (effect::card(request, write))
+                } @else if let Some(plan) = &rehearsed_plan {
                     (plan::card("Plan on the clone", plan))
                     details.fold { summary { "Plan on production" } @if let Some(card) = &production { (card) } }
                 } @else if let Some(card) = &production { (card) }
                 (history(&review))
             }
             div.stack {
-                (decision(visit, &review, desk.has_clone(&review)))
+                @if !review.state.is_closed() { (decision(visit, &review, desk.has_clone(&review))) }
                 @if let Some(plan) = review.approved_plan() { (plan::card("Approved plan", &plan)) }
-                (sample(rehearsal, desk.has_clone(&review)))
+                @if request.write.is_none() { (sample(rehearsal, desk.has_clone(&review))) }
             }
         }
     };
@@ -149,6 +151,8 @@ fn decision(visit: &Visit, review: &Review, has_clone: bool) -> Html {
             @if let Some((by, agreed)) = endorsement.and_then(|it| Some((&it.by, it.terms()?))) {
                 p { strong { (by) } " has endorsed it " (agreed) "." }
                 @if let Some(tool) = &agreed.tool { p.quiet { (tool.description) } }
+            } @else if let Some(write) = &review.request.write {
+                p { "An approval lets the agent commit this very effect, once, until " time { (format!("{:.16}", write.expires).replace('T', " ")) " UTC" } "." }
             } @else if review.state == State::Approved {
                 @for agreed in &review.standing().approvals { p { "Approved " (agreed) "." } }
                 details { summary { "Approve it on further terms" } div.stack { (terms) div.buttons { button { "Approve" } } } }
@@ -160,7 +164,7 @@ fn decision(visit: &Visit, review: &Review, has_clone: bool) -> Html {
                 }
                 @if has_clone { button.primary[needs_rehearsal] formaction=(action("rehearse")) { @if review.rehearsal().is_some() { "Rehearse again" } @else { "Rehearse on the clone" } } }
                 @if review.state.is_waiting() { button.danger formaction=(action("reject")) { "Reject" } }
-                @else if is_approved { button.danger formaction=(action("reject")) data-confirm="Withdraw the approval, and any tool that it gave?" { "Withdraw" } }
+                @else if is_approved { button.danger formaction=(action("reject")) data-confirm=(if review.request.write.is_some() { "Withdraw the approval?" } else { "Withdraw the approval, and any tool that it gave?" }) { "Withdraw" } }
             }
         }
     }

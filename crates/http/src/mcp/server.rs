@@ -99,12 +99,15 @@ pub(super) fn cancelled() -> ToolError {
 }
 
 pub(crate) fn tool(definition: Definition) -> Tool {
-    Tool::new(definition.name, definition.description, definition.input_schema)
-        .with_annotations(ToolAnnotations::new().read_only(true).open_world(false))
+    Tool::new(definition.name, definition.description, definition.input_schema).with_annotations(
+        ToolAnnotations::new().read_only(definition.is_read_only).open_world(false),
+    )
 }
 
 pub(crate) fn instructions(config: &Config, database: &str) -> String {
     let description = config.database(database).and_then(|it| it.description.clone());
     let description = description.map(|text| format!(" {text}")).unwrap_or_default();
-    format!("Read-only access to the PostgreSQL database \"{database}\".{description}")
+    let has_writes = config.policies.values().any(|it| it.writes.is_some() && it.admits(database));
+    let access = if has_writes { "Guarded" } else { "Read-only" };
+    format!("{access} access to the PostgreSQL database \"{database}\".{description}")
 }

@@ -1,6 +1,7 @@
-//! The state store: agents, credentials, revocations, spending and reviews, in SQLite. Several
-//! processes may have it open at once. Every call blocks.
+//! The state store: agents, credentials, revocations, spending, reviews and proposals, in SQLite.
+//! Several processes may have it open at once. Every call blocks.
 
+mod proposals;
 mod reviews;
 mod roster;
 mod spending;
@@ -13,13 +14,15 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
 
+pub use proposals::{ProposalChange, StoredProposal};
 pub use reviews::{ReviewAmendment, StoredReview};
 pub use roster::{Amendment, Changes, StoredAgent, StoredCredential};
 pub use spending::{Amount, Entry, Period, Spent};
 
 pub const FILE: &str = "state.db";
 /// What takes a store from each format to the next.
-const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const MIGRATIONS: [&str; 3] =
+    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
 /// Kept as SQLite's `user_version`.
 const FORMAT: u32 = MIGRATIONS.len() as u32;
 /// How long another process's write is waited for.

@@ -39,6 +39,10 @@ impl Store {
         self.read(|connection| select(connection, "instr(id, ?) = 1", [prefix]))
     }
 
+    pub fn review(&self, id: &str) -> Result<Option<StoredReview>, StoreError> {
+        Ok(self.read(|connection| select(connection, "id = ?", [id]))?.pop())
+    }
+
     pub fn review_records(&self, id: &str) -> Result<Vec<String>, StoreError> {
         self.read(|connection| records(connection, id))
     }

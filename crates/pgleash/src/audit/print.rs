@@ -100,6 +100,8 @@ fn write_entry(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
         ("label", entry.label.as_ref()),
         ("credential", entry.credential.as_ref()),
         ("tool", entry.tool.as_ref()),
+        ("proposal", entry.write.as_ref().map(|it| &it.id)),
+        ("state", entry.write.as_ref().map(|it| &it.state)),
         ("count", count.as_ref()),
         ("would", entry.would.as_ref()),
         ("rule", entry.rule.as_ref()),

@@ -1,5 +1,6 @@
 //! `pgleash review`: the review queue in the state store. A running proxy follows it by itself.
 
+mod effect;
 mod export;
 mod print;
 
@@ -44,7 +45,7 @@ enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Show an entry's query, plan, rehearsal and history; the start of an id will do
+    /// Show an entry's statement, its plan or effect, and its history; the start of an id will do
     Show { id: String },
     /// Write each entry's records to DIR/ID.json
     Export { dir: PathBuf },
@@ -69,7 +70,7 @@ enum Act {
     },
     /// Run it on the clone; exits 1 if it fails there
     Rehearse { id: String },
-    /// Let it pass the plan gate, for as long as its plan keeps its shape
+    /// Let a query pass the plan gate while its plan keeps its shape, or a write be committed
     Approve {
         id: String,
         /// Refuse if the entry no longer has this many records, as `show` counted them

@@ -15,7 +15,7 @@ pub(super) fn list(entries: &[Listed], is_all: bool) -> String {
         [id, it.state.name(), &it.agent, &it.database, rule, &seen.to_string(), &sql]
             .map(str::to_owned)
     });
-    table(&["ID", "STATE", "AGENT", "DATABASE", "RULE", "SEEN", "QUERY"], rows)
+    table(&["ID", "STATE", "AGENT", "DATABASE", "RULE", "SEEN", "STATEMENT"], rows)
 }
 
 pub(super) fn whole(desk: &Desk, review: &Review) -> String {
@@ -35,8 +35,8 @@ pub(super) fn whole(desk: &Desk, review: &Review) -> String {
         indented(&revealed(&request.sql)),
     ];
     parts.extend(origin.settings_in_words().map(|it| format!("Settings: {}", revealed(&it))));
-    let values = request
-        .liftable()
+    parts.extend(request.write.as_ref().map(|it| super::effect::print(request, it)));
+    let values = Vec::from_iter(request.liftable().into_iter().filter(|_| request.write.is_none()))
         .into_iter()
         .map(|it| [it.number.to_string(), revealed(&it.value), it.name]);
     parts.extend((values.len() > 0).then(|| {
@@ -95,7 +95,7 @@ fn next_step(desk: &Desk, review: &Review) -> Option<String> {
         State::Endorsed => Some(format!(
             "{two}Next, by another operator: pgleash review approve {id} --records {records}"
         )),
-        State::Approved | State::Rejected => None,
+        State::Approved | State::Rejected | State::Committed | State::Expired => None,
     }
 }
 
@@ -157,6 +157,6 @@ fn tree(plan: &Plan) -> String {
     revealed(text.trim_end())
 }
 
-fn indented(text: &str) -> String {
+pub(super) fn indented(text: &str) -> String {
     Vec::from_iter(text.lines().map(|line| format!("  {line}"))).join("\n")
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use super::node::{Node, Result, Table};
+use super::writes::{writer, writes};
 use crate::policy::audit_allowance;
 use crate::{
     Agent, Amended, Budget, Database, InventoryFile, McpLimits, Mode, ModelFile, Names, OnLimit,
@@ -60,9 +61,11 @@ const POLICY_KEYS: &[&str] = &[
     "settings",
     "plan",
     "writes",
+    "writer",
 ];
 
-const AGENT_KEYS: &[&str] = &["policy", "password", "token", "login", "settings", "tenant"];
+const AGENT_KEYS: &[&str] =
+    &["policy", "password", "token", "login", "writer", "settings", "tenant"];
 
 /// `None` for a lake, which is not served.
 pub(super) fn database(node: &Node) -> Result<Option<Database>> {
@@ -77,7 +80,6 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
             None => Ok(None),
         };
     }
-    table.inert("writer", Node::dsn)?;
 
     let password = table.optional("password", Node::upstream_password)?;
     let dsn = |node: &Node| {
@@ -105,6 +107,7 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
         description,
         replicas: table.or("replicas", Vec::new(), |list| list.list(dsn))?,
         clone: table.optional("clone", Node::dsn)?,
+        writer: table.optional("writer", writer)?,
         tenancy,
         inventory: (table.optional("inventory", Node::path)?)
             .map(|path| InventoryFile { path, listed: Arc::default() }),
@@ -133,7 +136,11 @@ pub(super) fn policy(
     databases: Option<&[&str]>,
 ) -> Result<Policy> {
     let table = node.table(POLICY_KEYS)?;
-    check_inert_policy_keys(&table)?;
+    if let Some(node) = table.get("writes")
+        && !table.or("sql", default.sql, Node::boolean)?
+    {
+        return Err(node.error("does not go with `sql = false`: a proposal is SQL"));
+    }
     let database = |item: &Node| match databases {
         Some(defined) => item.reference("database", defined),
         None => item.startup_name(item.text()?),
@@ -174,7 +181,9 @@ pub(super) fn policy(
         )?,
         queries_per_minute: rate,
         budget: table.optional("budget", budget)?,
+        writes: table.optional("writes", writes)?,
         login: table.optional("login", Node::login)?,
+        writer: table.optional("writer", writer)?,
         settings: settings(&table)?,
         mcp: table.or("mcp", default.mcp, |node| mcp_limits(node, default.mcp))?,
         plan: table.or("plan", default.plan, |node| plan_limits(node, default.plan))?,
@@ -229,16 +238,6 @@ fn budget(node: &Node) -> Result<Budget> {
     }
 }
 
-fn check_inert_policy_keys(policy: &Table) -> Result<()> {
-    policy.inert("writes", |node| {
-        let table = node.table(&["tables", "max_rows", "approval"])?;
-        table.optional("tables", |list| list.list(Node::name))?;
-        table.optional("max_rows", Node::rows)?;
-        table.optional("approval", |node| node.choice(&[("required", ()), ("none", ())]))
-    })?;
-    Ok(())
-}
-
 type Policies = BTreeMap<String, Arc<Policy>>;
 
 pub(super) fn agent(node: &Node, policies: &Policies) -> Result<Agent> {
@@ -257,6 +256,7 @@ pub(super) fn agent(node: &Node, policies: &Policies) -> Result<Agent> {
         password: table.optional("password", Node::secret)?,
         token: table.optional("token", Node::secret)?,
         login: table.optional("login", Node::login)?,
+        writer: table.optional("writer", writer)?,
         settings,
         ..Agent::default()
     })

@@ -12,6 +12,7 @@ mod refine;
 mod tenancy;
 mod values;
 mod vetted;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -129,7 +130,10 @@ fn config(root: &Node) -> Result<Config> {
     };
     config.check_tenants(&table)?;
     config.read_identities(&table)?;
-    Ok(Config { warnings: root.source.warnings.take(), ..config })
+    Ok(Config {
+        warnings: [root.source.warnings.take(), config.write_warnings()].concat(),
+        ..config
+    })
 }
 
 fn section<T>(

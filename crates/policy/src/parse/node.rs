@@ -150,16 +150,4 @@ impl<'a> Table<'_, 'a> {
     pub fn missing(&self, key: &str, message: &str) -> ConfigError {
         self.node.source.error(self.node.offset, &self.node.path_to(key), message.to_owned())
     }
-
-    /// Checks the key of a feature that this version lacks, and warns that it does nothing.
-    pub fn inert<T>(
-        &self,
-        key: &str,
-        read: impl FnOnce(&Node<'a>) -> Result<T>,
-    ) -> Result<Option<T>> {
-        self.optional(key, |node| {
-            node.warn("has no effect in this version");
-            read(node)
-        })
-    }
 }

@@ -60,7 +60,7 @@ impl Config {
             self.agents.extend(agents);
             self.check_tenants(&table)?;
             self.read_identities(&table)?;
-            self.warnings.extend(root.source.warnings.take());
+            self.warnings.extend([root.source.warnings.take(), self.write_warnings()].concat());
             Ok(())
         })
     }

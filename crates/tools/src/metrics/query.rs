@@ -2,6 +2,7 @@
 
 use pgleash_query::Mistake;
 use pgleash_query::metric::{Claim, Metric, Plan, QueryMetrics, Question};
+use pgleash_upstream::is_circumstantial;
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,7 +11,7 @@ use super::scene::{self, Scene};
 use crate::call::Call;
 use crate::page::{self, Paged};
 use crate::relation::Standing;
-use crate::sql::is_circumstantial;
+
 use crate::{Definition, ToolError, repair, structured};
 
 const RULE: &str = "semantic_model";

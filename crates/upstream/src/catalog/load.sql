@@ -17,14 +17,7 @@ relations as (
 ),
 -- Stored definitions are read as they are: the functions that print them lock tables.
 trees as materialized (
-    select kind, owner, array(
-        select distinct field[1]
-        from regexp_matches(
-            tree,
-            ':(?:relid|funcid|aggfnoid|winfnoid|tsmhandler|opno|commandType|resulttype|funcresulttype) \d+'
-            '|:(?:opnos|coltypes|funccoltypes) \(o[ \d]+|:hasForUpdate true',
-            'g') field
-    ) as fields
+    select kind, owner, {fields} as fields
     from (
         select 'view', ev_class, ev_action::text from pg_rewrite where ev_type = '1' and ev_class >= 16384
         union all

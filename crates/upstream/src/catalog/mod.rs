@@ -8,6 +8,7 @@ use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Error, Row};
 
 use crate::UpstreamError;
+use crate::array::array;
 use crate::backend::Backend;
 
 /// A name in the queries must not resolve to a user's object, and compiling them takes longer
@@ -52,7 +53,9 @@ pub async fn fingerprint(client: &Client) -> Result<Fingerprint, Error> {
 
 /// Loads a snapshot in which the search paths of `roles` and of the client's own role resolve.
 pub async fn load(client: &Client, roles: &[String]) -> Result<Catalog, Error> {
-    let row = query(client, BEGIN, include_str!("load.sql"), &[(&roles, Type::TEXT_ARRAY)]).await?;
+    let row =
+        query(client, BEGIN, &with_fields(include_str!("load.sql")), &[(&roles, Type::TEXT_ARRAY)])
+            .await?;
     off_thread(move || row.try_get(0)).await.map(|Loaded(catalog)| catalog)
 }
 
@@ -75,33 +78,36 @@ pub(crate) async fn load_over(
     backend: &mut Backend,
     roles: &[String],
 ) -> Result<Catalog, UpstreamError> {
-    let quoted = |role: &String| format!("\"{}\"", role.replace('\\', "\\\\").replace('"', "\\\""));
-    let roles = format!("{{{}}}", roles.iter().map(quoted).collect::<Vec<_>>().join(","));
-    let json = ask(backend, include_str!("load.sql"), Some(&roles)).await?;
+    let roles = array(roles);
+    let json = ask(backend, &with_fields(include_str!("load.sql")), Some(&roles)).await?;
     let loaded = off_thread(move || serde_json::from_str(&json).map(Catalog::new)).await;
     loaded.map_err(|error| UpstreamError::protocol(&error.to_string()))
 }
 
-/// Over a backend that clients have used, and may have left any setting on. The load, which alone
-/// takes `roles`, answers in bytea.
+/// Over a backend that clients have used, and may have left any setting on. A query that takes
+/// an `argument` answers in bytea.
 pub(crate) async fn ask(
     backend: &mut Backend,
     sql: &str,
-    roles: Option<&str>,
+    argument: Option<&str>,
 ) -> Result<String, UpstreamError> {
     let rows = backend.ask(|exchange| {
         exchange.longest_reply = i32::MAX;
         exchange.query(&format!(
             "{BEGIN}; SET LOCAL client_encoding = UTF8; SET LOCAL statement_timeout = 0"
         ))?;
-        exchange.execute(sql, roles, roles.is_some())?;
+        exchange.execute(sql, argument, argument.is_some())?;
         exchange.query("ROLLBACK")
     });
     Ok(rows.await?.into_iter().flatten().flatten().next().unwrap_or_default())
 }
 
+pub(crate) fn with_fields(sql: &str) -> String {
+    sql.replace("{fields}", include_str!("fields.sql"))
+}
+
 /// Indexing a large catalog takes too long for an I/O thread.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await {
         Ok(done) => done,
         Err(error) => match error.try_into_panic() {

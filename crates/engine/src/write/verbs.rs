@@ -1,0 +1,149 @@
+//! The verbs that act on a proposal.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use pgleash_gate::{MASK, Verb, is_secret, redact, secret_parameters};
+use serde_json::{Value as Json, json};
+
+use super::commit::check_open;
+use super::difference::difference;
+use super::proposal::{Proposal, Stage};
+use super::{Clerk, Order};
+use crate::Failure;
+use crate::review::{MAX_QUERY_BYTES, Origin, checked_note};
+
+/// So much is stored of a statement that was refused. The audit log has all of it.
+const REFUSED_BYTES: usize = 2000;
+
+impl Clerk<'_> {
+    /// `held` is left with the proposal that it was about.
+    pub(super) async fn dispatch(
+        &self,
+        order: Order,
+        held: &mut Option<Proposal>,
+    ) -> Result<Json, Failure> {
+        let (verb, text) = (order.verb, order.text.as_deref());
+        let proposal = match verb {
+            Verb::Discover => return self.discover(text).await,
+            Verb::Acts => return self.acts(text).await,
+            Verb::Whoami => return self.whoami().await,
+            Verb::DryRun | Verb::Commit => {
+                self.docket().load(text.unwrap_or_default(), &self.owner()).await?
+            }
+            Verb::Propose | Verb::ProposeAndCommit => self.draft(order)?,
+        };
+        self.sheet.lock().take_up(&proposal);
+        let proposal = held.insert(proposal);
+        let outcome = match verb {
+            Verb::DryRun => return self.dry_run(proposal).await,
+            Verb::Propose => self.propose(proposal).await,
+            _ => self.commit(proposal).await,
+        };
+        if let (Err(failure), 0) = (&outcome, proposal.version) {
+            proposal.stage = Stage::Refused(format!(
+                "{:.REFUSED_BYTES$}",
+                failure.message().trim_start_matches("pgleash: ")
+            ));
+            proposal.sql.truncate(proposal.sql.floor_char_boundary(REFUSED_BYTES));
+            proposal.params.retain(|_| false);
+            self.docket().save(proposal, None).await.ok();
+        }
+        outcome.map(|()| self.answer(proposal, proposal.state(), None))
+    }
+
+    fn draft(
+        &self,
+        Order { text, params, note, settings, .. }: Order,
+    ) -> Result<Proposal, Failure> {
+        let sql = text.unwrap_or_default();
+        let is_labelled = |at: usize| secret_parameters(&sql).contains(&(at + 1));
+        let texts = || params.iter().flatten().chain([&sql]);
+        let size: usize = texts().map(|it| it.len() + 4).sum();
+        self.sheet.lock().sql = sql[..sql.floor_char_boundary(MAX_QUERY_BYTES)].to_owned();
+        if size > MAX_QUERY_BYTES || params.len() > usize::from(u16::MAX) {
+            let message = format!(
+                "a proposal takes {MAX_QUERY_BYTES} bytes of SQL and values, and this one has {size}"
+            );
+            return Err(
+                Failure::refusal("54000", "statement_size", message).hint("Propose it in parts.")
+            );
+        }
+        if texts().any(|it| it.contains('\0')) {
+            return Err(Failure::refusal(
+                "22021",
+                "encoding",
+                "Postgres's text cannot hold the character U+0000",
+            ));
+        }
+        if matches!(redact(&sql), Cow::Owned(_))
+            || !secret_parameters(&sql).is_empty()
+            || params.iter().flatten().any(|it| is_secret(it))
+        {
+            let masked = params.iter().enumerate().take(100).map(|(at, it)| {
+                it.as_ref()
+                    .map(|it| if is_secret(it) || is_labelled(at) { MASK } else { it }.to_owned())
+            });
+            self.sheet.lock().params = masked.collect();
+            return Err(Failure::refusal(
+                "42501",
+                "writes.secret",
+                "the write holds a password or a key, which no record may keep",
+            )
+            .hint("Leave it out."));
+        }
+        let note = checked_note(note)
+            .map_err(|error| Failure::refusal("22023", "arguments", error.to_string()))?;
+        let (client, created) =
+            (&self.access.registration.client, Timestamp::now().as_millisecond());
+        Ok(Proposal {
+            id: hex::encode(rand::random::<[u8; 8]>()),
+            owner: self.owner(),
+            site: client.site.clone(),
+            origin: Origin {
+                tenant: client.principal.tenant.clone(),
+                ..Origin::of(&client.visitor, settings)
+            },
+            expires: created + self.writes.expires.as_millis() as i64,
+            stage: Stage::Open,
+            shown: None,
+            is_in_review: false,
+            version: 0,
+            sql,
+            params,
+            note,
+            created,
+        })
+    }
+
+    async fn propose(&self, proposal: &mut Proposal) -> Result<(), Failure> {
+        self.check(proposal).await?;
+        self.docket().save(proposal, None).await.map(drop)
+    }
+
+    async fn dry_run(&self, proposal: &mut Proposal) -> Result<Json, Failure> {
+        self.await_other_commit(proposal).await?;
+        check_open(proposal)?;
+        let execution = self.execute(proposal).await?;
+        execution.transaction.roll_back().await;
+        if let Some(reviewed) = proposal.shown.as_ref().filter(|_| proposal.is_in_review) {
+            let mut answer =
+                self.answer(proposal, self.state_of(proposal).await?.0, Some(&execution.effect));
+            if let Some(difference) = difference(reviewed, &execution.effect) {
+                answer["next"] = json!(format!(
+                    "This is not the effect that its reviewers were shown, so propose it again. {difference}"
+                ));
+            }
+            return Ok(answer);
+        }
+        proposal.shown = Some(execution.effect);
+        if !self.docket().save(proposal, None).await? {
+            let message = format!(
+                "pgleash: another call has changed proposal {} during this dry run",
+                proposal.id
+            );
+            return Err(Failure::postgres("40001", message).hint("Try again."));
+        }
+        Ok(self.answer(proposal, proposal.state(), None))
+    }
+}
