@@ -58,14 +58,15 @@ fn the_sample_shows_the_defaults() {
 }
 
 #[test]
-fn each_key_of_a_missing_feature_warns_once() {
-    let places =
-        ["12: databases.shop.writer", "17: databases.events.lake", "34: policies.analyst.writes"];
-    let warnings = parse(SAMPLE).unwrap().warnings;
-    assert_eq!(warnings.len(), places.len());
-    for (warning, place) in warnings.iter().zip(places) {
-        assert!(warning.starts_with(&format!("etc/p.toml:{place}: has no effect in this version")));
-    }
+fn what_would_not_work_is_warned_of() {
+    assert_eq!(
+        parse(SAMPLE).unwrap().warnings,
+        [
+            "etc/p.toml:17: databases.events.lake: has no effect in this version, so this database is not served",
+            "agents.support-bot: cannot write: an agent with a `login` of its own needs its own `writer`",
+            "policies.analyst.writes: no operator could approve a write; add [operators.NAME]",
+        ]
+    );
 }
 
 #[test]

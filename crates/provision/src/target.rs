@@ -20,6 +20,8 @@ pub struct Target {
     pub(crate) roles: Vec<AgentRole>,
     /// The roles of other entries for the same database, which their own plans govern.
     pub(crate) neighbours: Vec<String>,
+    /// Each writing role, with a policy that it writes for.
+    pub(crate) writers: Vec<(String, Arc<Policy>)>,
 }
 
 /// A role that the proxy logs in as.
@@ -79,6 +81,7 @@ impl Target {
         }
         let tenancy = config.tenancy(database).cloned();
         Ok(Self {
+            writers: writers(config, &name),
             name,
             database: dsn.database().to_owned(),
             declared,
@@ -193,6 +196,25 @@ fn roles(
         }
     }
     roles
+}
+
+fn writers(config: &Config, site: &str) -> Vec<(String, Arc<Policy>)> {
+    let (mut writers, undeclared) = (BTreeMap::new(), Default::default());
+    for policy in config
+        .policies
+        .values()
+        .filter(|it| it.writes.is_some() && it.admits(config.entry_of(site)))
+    {
+        let agents = config.agents.values().filter(|it| it.policy == policy.name);
+        let dsns = agents
+            .chain(config.has_common_role(policy).then_some(&undeclared))
+            .filter_map(|it| config.writer(site, it, policy).ok());
+        let roles = dsns.filter_map(|dsn| {
+            Some(Dsn::resolve(&without_password(&dsn), None).ok()?.user().to_owned())
+        });
+        writers.extend(roles.map(|role| ((role, &policy.name), policy.clone())));
+    }
+    writers.into_iter().map(|((role, _), policy)| (role, policy)).collect()
 }
 
 fn without_password(dsn: &Secret) -> Secret {

@@ -10,6 +10,7 @@ mod difference;
 mod effect;
 mod execution;
 mod inquiry;
+mod inspection;
 mod observation;
 mod proposal;
 mod record;
@@ -36,6 +37,7 @@ use crate::interrupt::Request;
 use crate::principal::Principal;
 use crate::{Failure, Visitor};
 pub use effect::{Change, Effect, Image, SideEffect, Table};
+pub use inspection::warnings;
 pub(crate) use proposal::Docket;
 use proposal::Proposal;
 use record::Sheet;
@@ -108,9 +110,8 @@ pub(crate) async fn perform(access: &Access, order: Order) -> Result<Json, Failu
             return access.write(&failure.describe(record), since).and(Err(failure));
         }
     };
-    let tables = writes.tables.iter().map(|it| it.name.name.clone()).collect();
-    let (writer, scope) =
-        (access.database.writer(&dsn), Scope { reader: access.profile.user.clone(), tables });
+
+    let (writer, scope) = (access.database.writer(&dsn), Scope::new(&access.profile.user, writes));
     let (clerk, mut proposal) =
         (Clerk { access, verb, writes, writer, scope, since, sheet: Mutex::default() }, None);
     let outcome = clerk.dispatch(order, &mut proposal).await;

@@ -49,6 +49,7 @@ pub(super) async fn validate(config: &Config, file: &Path) -> anyhow::Result<Rep
         }
     }
     warnings.extend(crate::vetting::vet(config).await?);
+    warnings.extend(pgleash_engine::write::warnings(config).await);
     let lines: String = warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
     Ok(Report {
         passed: true,

@@ -37,6 +37,8 @@ pub(crate) struct Relation {
     pub sources: Vec<(Oid, i16)>,
     pub primary_key: Vec<i16>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// The schema and name of each that a default draws on.
+    pub sequences: Vec<(String, String)>,
     pub has_row_security: bool,
     /// Those in force for reads.
     pub policies: Vec<RowPolicy>,

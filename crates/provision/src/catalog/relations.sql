@@ -18,6 +18,14 @@ select to_json(r)::text from (
       select json_build_object('columns', conkey, 'table', confrelid::int8, 'references', confkey)
       from pg_constraint where conrelid = c.oid and contype = 'f' and conparentid = 0 order by conname
     ) as foreign_keys,
+    array(
+      select distinct jsonb_build_array(sn.nspname, s.relname)
+      from pg_attrdef a
+      join pg_depend on (classid, objid, refclassid) = ('pg_attrdef'::regclass, a.oid, 'pg_class'::regclass)
+      join pg_class s on s.oid = refobjid and s.relkind = 'S'
+      join pg_namespace sn on sn.oid = s.relnamespace
+      where adrelid = c.oid
+    ) as sequences,
     c.relrowsecurity as has_row_security,
     array(
       select json_build_object(

@@ -33,6 +33,10 @@ impl Object {
         Self { kind: "TABLE".into(), schema: Some(schema.into()), name: name.into() }
     }
 
+    pub fn sequence(schema: &str, name: &str) -> Self {
+        Self { kind: "SEQUENCE".into(), ..Self::table(schema, name) }
+    }
+
     pub fn whole(kind: &str, name: &str) -> Self {
         Self { kind: kind.into(), schema: None, name: name.into() }
     }
@@ -67,7 +71,8 @@ pub(super) fn grantee(name: Option<&str>) -> String {
 impl Planner<'_> {
     /// `recreated` are the views that lose their grants on the way.
     pub(super) fn plan_grants(&mut self, views: &[View], recreated: &BTreeSet<Object>) {
-        let wanted = self.wanted_grants(views);
+        let mut wanted = self.wanted_grants(views);
+        wanted.extend(self.write_grants(views));
         let is_managed = |grant: &Grant| {
             let is_on_key = grant.object.schema.as_ref() == Some(&self.names.key_schema);
             is_on_key || grant.grantee.as_ref().is_some_and(|name| self.managed.contains(name))
@@ -112,21 +117,13 @@ impl Planner<'_> {
             }));
         }
         for role in self.readers.clone() {
-            let (name, database) =
-                (Some(role.name.as_str()), Object::whole("DATABASE", &self.target.database));
+            let name = Some(role.name.as_str());
             wanted.extend(self.own_view_grants(role));
-            let connect = database.grant("CONNECT", name);
-            let has = |grant: &Grant| self.state.grants.contains(grant);
-            if self.state.can_grant_connect
-                || has(&connect)
-                || !has(&database.grant("CONNECT", None))
-            {
-                wanted.insert(connect);
-            }
+            wanted.extend(self.connect_grant(&role.name));
             for view in
                 views.iter().filter(|view| role.policies.iter().any(|policy| view.is_for(policy)))
             {
-                if !self.keeps_row_security(view, role) {
+                if !self.keeps_row_security(view, &role.name) {
                     continue;
                 }
                 wanted.insert(Object::whole("SCHEMA", view.schema).grant("USAGE", name));
@@ -143,6 +140,14 @@ impl Planner<'_> {
             }
         }
         wanted
+    }
+
+    pub(super) fn connect_grant(&self, role: &str) -> Option<Grant> {
+        let database = Object::whole("DATABASE", &self.target.database);
+        let has = |grant: &Grant| self.state.grants.contains(grant);
+        Some(database.grant("CONNECT", Some(role))).filter(|connect| {
+            self.state.can_grant_connect || has(connect) || !has(&database.grant("CONNECT", None))
+        })
     }
 
     /// What the operator has granted for a view in `allow_views`.
@@ -164,7 +169,7 @@ impl Planner<'_> {
     }
 
     /// A view that reads as its owner meets the policies for that role, not those for the agent's.
-    fn keeps_row_security(&mut self, view: &View, role: &AgentRole) -> bool {
+    pub(super) fn keeps_row_security(&mut self, view: &View, role: &str) -> bool {
         let owner = &self.names.owner;
         let binds = |policy: &RowPolicy, role| {
             policy.roles.is_empty() || policy.roles.iter().any(|it| self.state.belongs(role, it))
@@ -175,14 +180,13 @@ impl Planner<'_> {
             .filter(|_| !view.is_invoker);
         let policies =
             tables.flat_map(|table| table.policies.iter().map(move |policy| (table, policy)));
-        let differing =
-            policies.filter(|(_, policy)| binds(policy, &role.name) != binds(policy, owner));
+        let differing = policies.filter(|(_, policy)| binds(policy, role) != binds(policy, owner));
         // Under a NOT EXISTS, fewer rows in a consulted table mean more in the view.
         let widens = |(table, policy): &(&Relation, &RowPolicy)| {
             table.oid != view.table.oid || policy.is_permissive == binds(policy, owner)
         };
         let Some((table, policy)) = differing.max_by_key(widens) else { return true };
-        let (name, is_safe) = (plain(&role.name), !widens(&(table, policy)));
+        let (name, is_safe) = (plain(role), !widens(&(table, policy)));
         let effect = if is_safe {
             format!("{view} may show {name} too few rows")
         } else {
@@ -276,7 +280,7 @@ pub(super) fn extension_schemas<'a>(view: &'a View) -> impl Iterator<Item = &'a 
         .filter(|name| *name != "pg_catalog")
 }
 
-fn column_grants(view: &View, role: &str) -> Vec<Grant> {
+pub(super) fn column_grants(view: &View, role: &str) -> Vec<Grant> {
     let whole = Object::table(&view.table.schema, &view.table.name).grant("SELECT", Some(role));
     view.columns
         .iter()

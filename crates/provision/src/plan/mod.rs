@@ -7,6 +7,7 @@ mod roles;
 mod schema;
 mod state;
 mod view;
+mod writes;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -98,6 +99,7 @@ impl Plan {
             .iter()
             .map(|role| &role.name)
             .chain(watchdog)
+            .chain(target.writers.iter().map(|it| &it.0))
             .chain([&names.owner])
             .map(String::as_str)
             .collect();

@@ -9,6 +9,7 @@ use std::time::Instant;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use pgleash_gate::{Anatomy, Catalog, Footprint};
+use pgleash_policy::Writes;
 
 use super::Writer;
 use super::line::{Line, Setback};
@@ -26,9 +27,9 @@ const DIGEST_SETTINGS: &str = "select pg_catalog.set_config('search_path', 'pg_c
 /// Whose writes a survey is for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Scope {
-    pub reader: String,
+    reader: String,
     /// The names of the listed tables, without their schemas.
-    pub tables: Vec<String>,
+    tables: Vec<String>,
 }
 
 pub struct Survey {
@@ -46,6 +47,15 @@ pub(super) struct Surveys {
     latest: Mutex<HashMap<Scope, (Instant, Arc<Survey>)>>,
     /// Held while one is made. It has the last catalog, with its fingerprint.
     making: tokio::sync::Mutex<Option<(String, Arc<Catalog>)>>,
+}
+
+impl Scope {
+    pub fn new(reader: &str, writes: &Writes) -> Self {
+        Self {
+            reader: reader.to_owned(),
+            tables: writes.tables.iter().map(|it| it.name.name.clone()).collect(),
+        }
+    }
 }
 
 impl Survey {

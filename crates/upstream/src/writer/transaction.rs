@@ -82,6 +82,16 @@ impl Writer {
             locked,
         ))
     }
+
+    /// Has Postgres analyse a query of the operator's, and no more.
+    pub async fn parse(&self, sql: &str, search_path: &str) -> Result<(), Setback> {
+        let mut line = Line::new(self.notary.borrow().await?);
+        apply(&mut line, [("search_path", search_path)].into_iter());
+        line.parse("", sql);
+        let outcome = line.run().await.map(drop);
+        line.give_back();
+        outcome
+    }
 }
 
 pub(super) fn apply<'a>(line: &mut Line, settings: impl Iterator<Item = (&'a str, &'a str)>) {
