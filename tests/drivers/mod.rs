@@ -8,4 +8,4 @@ mod libpq;
 mod mcp;
 pub mod programs;
 mod psql;
-mod scene;
+pub mod scene;

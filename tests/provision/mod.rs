@@ -7,6 +7,7 @@ mod masks;
 mod plans;
 mod row_security;
 mod tenants;
+mod writes;
 
 use std::fs;
 use std::path::PathBuf;

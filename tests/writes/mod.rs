@@ -1,7 +1,15 @@
 //! Guarded writes, judged from a superuser's side of the database.
 
+mod approval;
+mod catalog;
 mod checks;
+mod commit;
+mod crash;
+mod differential;
+mod doors;
 mod oracle;
+mod roles;
+mod valve;
 
 use pgleash_harness::{Config, Database, Endpoint, Http, OTHER_TOKEN, Postgres, Proxy, Run};
 use serde_json::{Value, json};
@@ -90,6 +98,14 @@ impl Scene {
         Run::of(
             self.proxy.command(&[&["review"], args].concat()).env("PGLEASH_OPERATOR_TOKEN", token),
         )
+    }
+
+    async fn count(&self, note: &str) -> String {
+        self.value(&format!("select count(*) from tickets where note = '{note}'")).await
+    }
+
+    async fn state(&self, id: &Value) -> Value {
+        self.acme().ok("acts", id.clone()).await["acts"][0]["state"].take()
     }
 
     /// The audit lines about a proposal, each as its tool, outcome and state.

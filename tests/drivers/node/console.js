@@ -1,48 +1,19 @@
 // The operator's console in Chromium; see ../../review/console.rs.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import pg from "pg";
-import { chromium } from "playwright-core";
+import { go, MARKUP, open, press, see } from "./browser.js";
 
 const [base, dsn, dbasToken, leadsToken, agentsToken, pictures] = process.argv.slice(2);
-const MARKUP = "</pre><script>document.title='owned'</script><img src=//evil.example onerror=x>";
 const COSTLY = `select u.country, count(*) as visits, $$${MARKUP}$$ as "<b>"
 from users u join activity a on a.user_id = u.id
 where a.day >= '2026-01-05' -- \u202e
 group by 1 order by 1`;
 
-const executablePath = execFileSync("sh", ["-c", "command -v chromium"], {
-  encoding: "utf8",
-}).trim();
-const browser = await chromium.launch({ executablePath });
-const faults = [];
-
-async function signIn(token, path) {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("console", (it) => it.text().includes("Content Security") && faults.push(it.text()));
-  page.on("request", (it) => it.url().startsWith("http://127.0.0.1") || faults.push(it.url()));
-  page.on("dialog", (dialog) => dialog.accept());
-  await page.goto(`${base}/console/${path}`);
-  await look(page, "login");
-  await page.getByLabel("Operator's token").fill(token);
-  await press(page, "Sign in");
-  return page;
-}
-
-async function look(page, name) {
-  assert.notEqual(await page.title(), "owned");
-  assert.equal(await page.locator("main :is(script, b, img:not(h1 *))").count(), 0);
-  if (pictures) await page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
-}
-
-const press = (page, name) => page.getByRole("button", { name, exact: true }).first().click();
-const see = (page, words) => page.getByText(words).filter({ visible: true }).first().waitFor();
-const go = (page, name) => page.getByRole("navigation").getByRole("link", { name }).first().click();
+const { signIn, look, close } = await open(base, pictures);
 
 const agent = new pg.Client(dsn);
 agent.on("error", () => {});
@@ -156,5 +127,4 @@ await assert.rejects(new pg.Client(dsn).connect(), /revoked/);
 await press(dba, "Sign out");
 await dba.goto(`${base}/console/audit`);
 await see(dba, "Operator's token");
-assert.deepEqual(faults, []);
-await browser.close();
+await close();

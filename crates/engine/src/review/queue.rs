@@ -139,11 +139,9 @@ fn check_room((all, own): (u32, u32)) -> Result<(), ReviewError> {
     let full = |message| Err(ReviewError::Conflict(message));
     match MAX_WAITING {
         (_, most) if own >= most => {
-            full(format!("this agent has {most} queries or writes waiting for review already"))
+            full(format!("this agent has {most} queries waiting for review already"))
         }
-        (most, _) if all >= most => {
-            full(format!("{most} queries or writes are waiting for review already"))
-        }
+        (most, _) if all >= most => full(format!("{most} queries are waiting for review already")),
         _ => Ok(()),
     }
 }
