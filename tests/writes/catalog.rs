@@ -10,6 +10,7 @@ use crate::proxy::scene::wait_for_backends;
 async fn a_change_of_the_schema_holds_at_once_either_way() {
     let scene = Scene::open(|config| config).await;
     let (reader, writer) = (format!("{}_reader", scene.db.name), &scene.writer.user);
+    scene.db.execute_as_admin(&format!("create role {reader}_group role {reader}; grant select (id, body) on ungranted to {reader}_group")).await;
     let doubles = "update tickets set score = doubled(1) where id = 1";
     for (sql, change, undo, rule) in [
         (
@@ -97,6 +98,24 @@ async fn a_change_of_the_schema_holds_at_once_either_way() {
             "grants",
         ),
         (
+            "update tickets set note = (select body from ungranted where id = 1) where id = 5",
+            "revoke READER_group from READER",
+            "grant READER_group to READER",
+            "grants",
+        ),
+        (
+            "update tickets set note = (select body from inbox where id = 1) where id = 6",
+            "revoke usage on schema app from READER",
+            "grant usage on schema app to READER",
+            "grants",
+        ),
+        (
+            "update tickets set score = doubled(1) where id = 7",
+            "revoke all on function doubled from public; grant all on function doubled to WRITER",
+            "grant all on function doubled to public",
+            "grants",
+        ),
+        (
             "delete from keyless",
             "create policy late on keyless to WRITER using (true)",
             "drop policy late on keyless",
@@ -135,6 +154,19 @@ async fn a_trigger_that_arrives_while_the_commit_waits_for_its_lock_is_seen() {
 }
 
 #[tokio::test]
+async fn a_view_that_reads_as_its_invoker_shows_no_more_to_the_writer() {
+    let scene = Scene::open(|config| config).await;
+    let options =
+        if scene.db.server_version().await < 150_000 { "" } else { "with (security_invoker)" };
+    scene.db.execute(&format!("create view lent {options} as select body from ungranted; create view over as table lent; grant select on lent, over to public")).await;
+    for view in ["lent", "over"] {
+        let read = scene.acme().call("query", json!({"sql": format!("table {view}")})).await.status;
+        let write = json!({"sql": format!("update tickets set note = (select max(body) from {view}) where id = 1")});
+        assert_eq!(scene.acme().call("propose_and_commit", write).await.status, read, "{view}");
+    }
+}
+
+#[tokio::test]
 async fn discover_tells_what_a_proposal_would_meet() {
     let scene = Scene::open(|config| config).await;
     let offer = async |table: &str| {
@@ -157,7 +189,7 @@ async fn discover_tells_what_a_proposal_would_meet() {
     );
     assert_eq!(
         (&accounts["key"], settable(&accounts, "insert")),
-        (&json!(["tenant", "id"]), "tenant id email balance".into())
+        (&json!(["tenant", "id"]), "tenant id email balance day".into())
     );
     assert_eq!([settable(&profiles, "insert"), settable(&profiles, "update")], ["id nick", "nick"]);
     assert_eq!(settable(&offer("masked").await, "update"), "tenant id balance");
@@ -175,6 +207,6 @@ async fn discover_tells_what_a_proposal_would_meet() {
     let all = scene.acme().ok("discover", json!({})).await;
     assert_eq!(
         (list(&all["tables"]).count(), &all["max_rows"], &all["tables"][0]["columns"]),
-        (38, &json!(10), &json!(null))
+        (43, &json!(10), &json!(null))
     );
 }

@@ -14,6 +14,14 @@ update stamped set body = 'skip' where id = 1
 update only parted set body = 'x'
 
 [1]
+update coded set n = 7 where code like 'ME1'
+update coded set code = 'ME9', n = 7 where code like 'ME1'
+insert into coded (code, n) values ('ME1', 7) on conflict (code) do update set n = 8
+delete from wide where id = 5000000000
+update rekeyed set body = 'x' where id = 1
+update jobs set id = 9 where id = 1
+update open_tickets set id = 99 where id = 1
+insert into open_tickets (id) values (99) on conflict do nothing
 update tickets set status = 'closed' where id = 1
 update tickets set status = 'closed' where id = 1;
   UPDATE app.tickets AS t SET note = t.note || '!' WHERE t.id = 2 -- why not
@@ -117,6 +125,7 @@ delete from masked where id = 1
 insert into open_tickets (remark) values ('x')
 
 [2]
+delete from wide where id = 1
 insert into tickets (id, note) values (default, 'a'), (500, 'b')
 insert into accounts (id, email) values (1, 'x'), (9, 'y') on conflict (tenant, id) do update set email = excluded.email
 update tickets set id = id + 100 where id < 3
@@ -258,6 +267,7 @@ update typed set many = '{1}' where id = 1
 insert into typed (id) values (9)
 
 [writes.allow_cascades]
+update jobs set is_done = true where id = 1
 delete from teams where id = 1
 delete from teams where false
 update teams set id = 9 where id = 1
@@ -275,6 +285,10 @@ update split set id = 50 where id = 1
 insert into ruled (id) values (9)
 
 [writes.table]
+insert into open_tickets (id) values (1) on conflict (tenant, id) do update set remark = 'x'
+insert into coded (code, n) values ('ME1', 7) on conflict (code) do update set code = 'ME9', n = 8
+insert into rekeyed (id) values (1) on conflict (tenant, id) do update set body = 'x'
+update loose set id = 1
 delete from ruled where id = 1
 insert into diverted (id) values (9)
 update joined set body = 'x' where id = 1
@@ -321,6 +335,8 @@ update tickets set note = (select body from vault.codes) where id = 1
 update tickets set note = (select max(query) from pg_stat_activity) where id = 1
 
 [grants]
+update tickets set note = peek() where id = 1
+update tickets set note = (table peeking) where id = 1
 update ungranted set body = 'x' where id = 1
 update tickets set note = (select body from ungranted limit 1) where id = 1
 update accounts set email = ssn where id = 1
@@ -340,6 +356,7 @@ insert into inbox select 'ME', 9, ssn from app.accounts limit 1
 insert into accounts (id, email) values (1, 'x') on conflict (tenant, id) do update set email = app.accounts.ssn
 
 [row_security]
+delete from wide where id = 2
 delete from brands where id = 3
 
 [writes.secret]

@@ -59,6 +59,26 @@ async fn a_commit_is_refused_with_the_difference() {
             "note was to become",
         ),
         (
+            "update tickets set note = excluded.id from (select count(*) as id from inbox) excluded where tickets.id = 1",
+            "delete from inbox where id = 1",
+            "note was to become",
+        ),
+        (
+            "update tickets set tags[1] = gen_random_uuid()::text, tags[2] = (select count(*) from inbox) where id = 1",
+            "select",
+            "tags was to become",
+        ),
+        (
+            "insert into accounts (id, email) values (1, 'x') on conflict (tenant, id) do update set day = current_date - (select count(*) from inbox)::int",
+            "delete from inbox where id = 1",
+            "day was to become",
+        ),
+        (
+            "insert into stamped (id, slug) select 1, count(*) from inbox on conflict (tenant, id) do update set slug = (select count(*) from inbox)",
+            "delete from inbox where id = 1",
+            "slug was to become",
+        ),
+        (
             "update tickets set note = 'at ' || clock_timestamp() where id = 1",
             "select",
             "note was to become",
@@ -250,7 +270,7 @@ async fn a_write_waits_for_a_lock_only_briefly_and_can_be_stopped() {
     );
     let mut wire = scene.proxy.wire().await;
     wire.query(&commit).send().await;
-    wait_for_backends(&scene.db, 1, "wait_event_type = 'Lock' and query like '/* agent=bot */%'")
+    wait_for_backends(&scene.db, 1, "wait_event_type = 'Lock' and query like '/* agent=bot %'")
         .await;
     wire.canceller().cancel().await;
     assert_eq!(wire.replies().await.code(), Some("57014"));
@@ -318,7 +338,7 @@ async fn every_step_is_in_the_record_and_in_the_agents_history() {
     http.ok("propose_and_commit", json!({"sql": "delete from tickets where id = 2"})).await;
     http.error("propose", json!({"sql": "update tickets set note = $1", "params": ["postgres://app:hunter2@db/shop"]})).await;
     assert!(!std::fs::read_to_string(scene.proxy.audit_path()).unwrap().contains("hunter2"));
-    assert_says(&json!(scene.proxy.cli(&["audit", "replay"]).ok()), "0 ");
+    assert_says(&json!(scene.proxy.cli(&["audit", "replay"]).ok()), "no statements");
 }
 
 #[tokio::test]

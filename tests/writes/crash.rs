@@ -71,9 +71,10 @@ async fn kill_9_at_each_message_to_and_from_postgres() {
             left -= 1;
             left == 0
         });
+        let mut call = http.begin("POST", "tools/commit", &id.to_string()).await;
         tokio::select! {
             () = valve.has_held() => {}
-            _ = http.ok("commit", id.clone()) => break,
+            _ = pgleash_harness::Response::read(&mut call) => break,
         }
         scene.proxy.kill();
         valve.cut();

@@ -29,7 +29,7 @@ create table tickets (
   token uuid default gen_random_uuid(), opened timestamptz default now(), due timestamptz,
   loud text generated always as (upper(status)) stored, label text generated always as ('T' || id::text) stored,
   primary key (tenant, id));
-create table accounts (tenant text, id int, email text not null, balance int not null default 0, ssn text, primary key (tenant, id), unique (tenant, email));
+create table accounts (tenant text, id int, email text not null, balance int not null default 0, ssn text, day date, primary key (tenant, id), unique (tenant, email));
 create table profiles (tenant text, id int, nick text, rank int, primary key (tenant, id));
 create table inbox (tenant text, id int, body text, primary key (tenant, id));
 create table keyless (tenant text, id int, body text);
@@ -102,6 +102,23 @@ create trigger on_high before insert on split_high for each row execute function
 create table elder (tenant text, id int, body text, primary key (tenant, id));
 create table younger () inherits (elder);
 
+create table jobs (tenant text, id int, is_done bool, primary key (tenant, id, is_done)) partition by list (is_done);
+create table jobs_open partition of jobs (unique (tenant, id)) for values in (false);
+create table jobs_done partition of jobs for values in (true);
+create table steps (tenant text, job int, foreign key (tenant, job) references jobs_open (tenant, id) on delete cascade);
+
+-- Keys. An `=` of a user's must not run in what the proxy adds, nor a domain's check.
+create function opaque_texts(a varchar, b varchar) returns bool language plpgsql as 'begin return app.opaque(1) = 1; end';
+create operator = (leftarg = varchar, rightarg = varchar, function = opaque_texts);
+create table coded (tenant text, code varchar(9) primary key, n int, double int generated always as (n * 2) stored not null unique);
+create table wide (tenant text, id bigint, primary key (tenant, id));
+create table narrow (tenant text, id watched, primary key (tenant, id), constraint narrow_wide foreign key (tenant, id) references wide on delete cascade);
+create table blind (tenant text, id int, constraint blind_wide foreign key (tenant, id) references wide on delete cascade);
+create table rekeyed (tenant text, id int, body text, primary key (tenant, id));
+create function rekey() returns trigger language plpgsql as 'begin new.id := new.id + 10; return new; end';
+create trigger rekey before update on rekeyed for each row execute function rekey();
+create table loose (tenant text, id int);
+
 -- Views. Their owner is bound by the policies too.
 create view open_tickets as select tenant, id, status, note as remark, length(note) as length from tickets where status <> 'closed';
 create view remarks_of_open as select id, tenant, remark from open_tickets;
@@ -112,6 +129,8 @@ create view joined as select i.tenant, i.id, i.body from inbox i join profiles p
 create view no_key as select body from inbox;
 create view diverted as select tenant, id, body from inbox;
 create trigger divert instead of insert on diverted for each row execute function alarm();
+create function peek() returns text language sql stable as 'select max(body) from app.ungranted';
+create view peeking as select peek();
 create materialized view frozen as select 1 as id;
 
 create procedure fill() language plpgsql set search_path = app as $$
@@ -134,8 +153,13 @@ begin
   insert into shares select tenant, 1, case tenant when 'acme' then 'globex3' else 'acme3' end from seeds where id = 1;
   insert into members select *, id from seeds;
   insert into links select *, 1 from seeds;
+  insert into jobs select *, false from seeds;
+  insert into coded select tenant, tenant || id, id + length(tenant) * 10 from seeds;
+  insert into wide select tenant, id from seeds union all select tenant, 5000000000 from seeds where id = 1;
+  insert into narrow select * from seeds where id = 1;
+  insert into blind select * from seeds where id = 2;
   insert into keyless select tenant, 1, 'twin' from seeds;
-  foreach name in array '{profiles,inbox,unlisted,denied,ungranted,"\"Odd \"\"Name\"",orders,teams,stamped,noisy,alarmed,ruled,checked,indexed,filtered,derived,typed,plain,parted,split,elder,younger,defaulted}'::regclass[] loop
+  foreach name in array '{profiles,inbox,unlisted,denied,ungranted,"\"Odd \"\"Name\"",orders,teams,stamped,noisy,alarmed,ruled,checked,indexed,filtered,derived,typed,plain,parted,split,elder,younger,defaulted,rekeyed}'::regclass[] loop
     execute format('insert into %s select * from seeds', name);
   end loop;
 end $$;
@@ -151,7 +175,9 @@ grant select on all tables in schema app, vault to READER;
 grant all on all tables in schema app, vault to WRITER;
 grant usage on all sequences in schema app, vault to WRITER;
 revoke select on accounts, ungranted from READER;
-grant select (tenant, id, email, balance) on accounts to READER;
+grant select (tenant, id, email, balance, day) on accounts to READER;
 revoke insert, update, delete on profiles from WRITER;
 grant insert (id, nick), update (nick), delete on profiles to WRITER;
 revoke insert, update, delete, truncate on items, remarks from WRITER;
+revoke select on loose from WRITER;
+grant select (tenant, id) on loose to WRITER;

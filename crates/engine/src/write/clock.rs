@@ -16,7 +16,7 @@ pub(super) struct Span {
     pub began: i64,
     pub ended: i64,
     /// Of its time zone.
-    offset: i64,
+    pub offset: i64,
 }
 
 impl Span {
@@ -48,11 +48,19 @@ pub(super) fn is_time(type_oid: u32) -> bool {
     matches!(type_oid, DATE | TIMESTAMP | TIMESTAMPTZ)
 }
 
-/// Whether a time has moved no further than the clock has.
-pub(super) fn keeps_pace([earlier, later]: [&str; 2], type_oid: u32, elapsed: i64) -> bool {
-    let most = elapsed.max(0) + if type_oid == DATE { DAY } else { SLACK };
-    let times = microseconds(earlier, type_oid).zip(microseconds(later, type_oid));
-    times.is_some_and(|(earlier, later)| (-SLACK..=most).contains(&(later - earlier)))
+impl Span {
+    /// Whether a value has moved no further than the clock has in this span.
+    pub fn bounds(self, [earlier, later]: [&str; 2], type_oid: u32) -> bool {
+        let midnights = |offset: i64| {
+            (self.ended + offset).div_euclid(DAY) - (self.began + offset).div_euclid(DAY)
+        };
+        let most = match type_oid {
+            DATE => midnights(0).max(midnights(self.offset)) * DAY,
+            _ => self.ended - self.began + SLACK,
+        };
+        let times = microseconds(earlier, type_oid).zip(microseconds(later, type_oid));
+        times.is_some_and(|(earlier, later)| (-SLACK..=most).contains(&(later - earlier)))
+    }
 }
 
 fn microseconds(text: &str, type_oid: u32) -> Option<i64> {

@@ -181,6 +181,7 @@ impl Clerk<'_> {
         }
         self.await_other_commit(proposal).await?;
         match committed {
+            _ if matches!(proposal.stage, Stage::Committed(_)) => Ok(true),
             Ok(Err(Setback::Server(at, error))) if error.code != "40001" => {
                 Err(failure(Setback::Server(at, error)))
             }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::clock::keeps_pace;
+use super::clock::Span;
 use super::effect::{Change, Effect, Image, SideEffect};
 
 const MOST_TOLD: usize = 5;
@@ -120,12 +120,13 @@ impl<'a> Comparison<'a> {
         old: &'c Change,
         new: &'c Change,
     ) -> impl Iterator<Item = usize> + use<'c, 'a> {
-        let (columns, elapsed) =
-            (&self.shown.tables[old.table].columns, self.now.ended - self.shown.began);
+        let columns = &self.shown.tables[old.table].columns;
+        let meanwhile =
+            Span { began: self.shown.began, ended: self.now.ended, offset: self.now.offset };
         differing(&old.after, &new.after).filter_map(move |(at, values)| match values {
             [Some(_), Some(_)] if old.fresh.contains(&at) => None,
             [Some(then), Some(now)]
-                if old.timely.contains(&at) && keeps_pace([then, now], columns[at].1, elapsed) =>
+                if old.timely.contains(&at) && meanwhile.bounds([then, now], columns[at].1) =>
             {
                 None
             }

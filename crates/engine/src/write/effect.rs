@@ -21,6 +21,8 @@ pub struct Effect {
     /// By the server's clock, in microseconds since 1970; so too `ended`.
     pub began: i64,
     pub ended: i64,
+    /// Of its time zone, in microseconds.
+    pub offset: i64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -250,20 +250,14 @@ impl Clerk<'_> {
                 .hint("Tell the operator.")
                 .into());
         }
-        let (effect, hidden) =
+        let (effect, obstacle) =
             observe(transaction, &mut outcome, &survey.catalog, max_rows).await.map_err(halt)?;
         if effect.row_count() > max_rows {
             return Err(too_many(max_rows)
                 .with_detail(format!("With its side effects it {}.", effect.summary()))
                 .into());
         }
-        if let Some(table) = hidden {
-            let message =
-                format!("a cascade would change rows of {table} that this agent cannot see");
-            return Err(Failure::refusal("42501", "row_security", message)
-                .hint("Tell the operator.")
-                .into());
-        }
+        obstacle.map_or(Ok(()), Err)?;
         self.passed(&["row_limit"]);
         self.check_assertions(transaction).await?;
         if write.outlasts_locks && !self.is_current(&write, survey).await? {

@@ -3,19 +3,21 @@
 
 use foldhash::HashSet;
 use pgleash_gate::{ApprovedWrite, Cascade, Catalog, Face, Novelty};
+use pgleash_policy::Operation;
 use pgleash_upstream::writer::{Outcome, Setback, Table as Rows, Tally, Transaction};
 use serde_json::{Map, Value as Json};
 
 use super::clock::{Span, is_time};
 use super::effect::{Change, Effect, Image, Returned, SideEffect, Table, image};
+use crate::Failure;
 
-/// The effect, and the tables with row-level security in which the write has changed rows that it cannot see.
+/// The effect, and what keeps it from being one that can be kept.
 pub(super) async fn observe(
     transaction: &mut Transaction,
     outcome: &mut Outcome,
     catalog: &Catalog,
     max_rows: u64,
-) -> Result<(Effect, Option<String>), Setback> {
+) -> Result<(Effect, Option<Failure>), Setback> {
     let (write, span) = (transaction.write.clone(), Span::of(&outcome.times));
     let (mut changes, returned) =
         own_rows(std::mem::take(&mut outcome.returned), &write.faces[0], catalog);
@@ -27,6 +29,23 @@ pub(super) async fn observe(
         follow_cascades(transaction, &write, &mut changes, max_rows).await?;
     }
     let (side_effects, hidden) = unshown(&outcome.tally, &changes, &write, catalog);
+    let hidden = hidden.map(|table| {
+Failure::refusal("42501", "row_security", format!("a cascade would change rows of {table} that this agent cannot see"))
+.hint("Under row-level security, a cascade may reach only rows that the agent reads, with their key. Tell the operator.")
+});
+    let inserted = changes[..own].iter().filter(|it| it.before.is_none()).count() as u64;
+    let counted: u64 =
+        write.faces[0].tables.iter().filter_map(|oid| outcome.tally.get(oid)).map(|it| it[0]).sum();
+    let is_lost = inserted > 0
+        && (write.operation == Operation::Update || write.has_side_effects && inserted > counted);
+    let lost = is_lost.then(|| {
+        let message = format!(
+            "a trigger changes the key of a row of {}, so its before cannot be told",
+            write.faces[0].name
+        );
+        Failure::refusal("42501", "writes.table", message)
+            .hint("Use a plain UPDATE of the table itself.")
+    });
     for (at, change) in changes.iter_mut().enumerate() {
         let novelties =
             if at < own { &write.novelties[usize::from(change.before.is_some())][..] } else { &[] };
@@ -37,8 +56,8 @@ pub(super) async fn observe(
         columns: face.columns.iter().map(|it| (it.name.clone(), it.type_oid)).collect(),
         key: face.key.clone().unwrap_or_default(),
     };
-    let (tables, Span { began, ended, .. }) = (write.faces.iter().map(table).collect(), span);
-    Ok((Effect { tables, changes, side_effects, returned, began, ended }, hidden))
+    let (tables, Span { began, ended, offset }) = (write.faces.iter().map(table).collect(), span);
+    Ok((Effect { tables, changes, side_effects, returned, began, ended, offset }, lost.or(hidden)))
 }
 
 fn own_rows(result: Rows, face: &Face, catalog: &Catalog) -> (Vec<Change>, Option<Returned>) {
@@ -185,6 +204,10 @@ fn unshown(
             Some(SideEffect { table, inserted, updated, deleted }).filter(|it| it.rows() > 0),
         );
     };
+    let is_hidden = |table: &u32, [_, updated, deleted]: [u64; 3], repeats| {
+        write.secured.contains(table)
+            && (deleted > 0 || updated > repeats && !write.runs_foreign_code)
+    };
     for (at, face) in write.faces.iter().enumerate() {
         let counted = face.tables.iter().filter_map(|oid| left.remove(oid));
         let [inserted, updated, deleted] =
@@ -197,13 +220,11 @@ fn unshown(
         // The server counts a row that moves to another partition as deleted and inserted.
         let moved = shown("update").saturating_sub(updated).min(inserted).min(deleted);
         let rest = [inserted - moved, updated.saturating_sub(shown("update")), deleted - moved];
-        // A row that two keys have changed counts twice, so only a deletion, or no row at all, proves it.
-        let is_missed = rest[2] > 0 || rest[1] > 0 && shown("update") + shown("delete") == 0;
-        if face.has_row_security
-            && is_missed
-            && !write.runs_foreign_code
-            && write.shows_every_cascade
-        {
+        // The server counts a row each time that a key, or the statement itself, changes it.
+        let causes =
+            write.cascades.iter().filter(|it| it.child == at).count() + usize::from(at == 0);
+        let repeats = (shown("update") + shown("delete")) * (causes as u64).saturating_sub(1);
+        if face.tables.iter().any(|oid| is_hidden(oid, rest, repeats)) {
             hidden = Some(face.name.to_string());
         }
         note(face.name.to_string(), rest);
@@ -211,13 +232,12 @@ fn unshown(
     // The partition that a row goes to can depend on the time.
     let mut by_root = std::collections::BTreeMap::<_, [u64; 3]>::new();
     for (oid, counts) in left {
-        let sum = by_root
-            .entry(
-                catalog
-                    .name_of_root(oid)
-                    .map_or_else(|| format!("table {oid}"), |it| it.to_string()),
-            )
-            .or_default();
+        let name =
+            catalog.name_of_root(oid).map_or_else(|| format!("table {oid}"), |it| it.to_string());
+        if is_hidden(&oid, counts, 0) {
+            hidden = Some(name.clone());
+        }
+        let sum = by_root.entry(name).or_default();
         *sum = [0, 1, 2].map(|n| sum[n] + counts[n]);
     }
     by_root.into_iter().for_each(|(table, counts)| note(table, counts));

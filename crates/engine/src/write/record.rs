@@ -17,8 +17,8 @@ use crate::Failure;
 pub(super) struct Sheet {
     pub sql: String,
     pub params: Vec<Option<String>>,
-    /// The id of its proposal, once it has one.
-    pub proposal: Option<String>,
+    /// What was last known of its proposal.
+    write: Option<Json>,
     /// Those that its last attempt has passed.
     pub checks: Vec<&'static str>,
     /// Of what the agent is shown.
@@ -30,8 +30,8 @@ pub(super) struct Sheet {
 
 impl Sheet {
     pub fn take_up(&mut self, proposal: &Proposal) {
-        (self.sql, self.params, self.proposal) =
-            (proposal.sql.clone(), proposal.params.clone(), Some(proposal.id.clone()));
+        (self.sql, self.params, self.write) =
+            (proposal.sql.clone(), proposal.params.clone(), Some(entry(proposal, false).0));
     }
 }
 
@@ -70,10 +70,11 @@ impl Clerk<'_> {
         let sheet = &mut *self.sheet.lock();
         if outcome == Outcome::Started {
             sheet.started.get_or_insert_with(|| self.access.engine().audit.next_id());
+            sheet.write = proposal.map(|it| entry(it, false).0);
         }
         let known = proposal.map(|it| entry(it, sheet.started.is_some()));
         let (mut write, kept) = known.unzip();
-        write = write.or(sheet.proposal.as_ref().map(|id| json!({"id": id, "state": "abandoned"})));
+        write = write.or_else(|| sheet.write.take());
         let detail =
             failure.and_then(Failure::detail).filter(|_| failure.and_then(Failure::rule).is_some());
         for write in write.iter_mut() {

@@ -70,18 +70,26 @@ impl Engine {
         writer: &Writer,
     ) -> Result<bool, Failure> {
         let Stage::Committing(claim) = &proposal.stage else { return Ok(true) };
-        let (stage, message) = match writer
+        let is_kept = match writer
             .fate(&claim.xid, &claim.server_life, &claim.began)
             .await
             .map_err(failure)?
         {
             Fate::InProgress => return Ok(false),
-            Fate::Aborted => (Stage::Open, "its commit was cut short, and nothing was kept"),
-            Fate::Unsure if !is_in_place(claim, writer).await? => (
+            Fate::Committed => Some(true),
+            Fate::Aborted => Some(false),
+            Fate::Hearsay(word) => {
+                let is_in_place = is_in_place(claim, writer).await?;
+                word.filter(|it| *it == is_in_place)
+            }
+        };
+        let (stage, message) = match is_kept {
+            Some(false) => (Stage::Open, "its commit was cut short, and nothing was kept"),
+            None => (
                 Stage::Unknown,
                 "its commit was cut short, and nothing can tell whether it was kept",
             ),
-            Fate::Committed | Fate::Unsure => {
+            Some(true) => {
                 let record = |it: &Proposal| {
                     self.record_recovery(
                         it,

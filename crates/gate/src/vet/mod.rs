@@ -28,6 +28,8 @@ pub(crate) struct Reach {
     pub relations: Vec<Reached>,
     /// For a write: all that was looked at.
     pub references: Vec<Reference>,
+    /// And the relations that functions read, with their caller's rights.
+    pub read_by_functions: Vec<Oid>,
 }
 
 /// One of the users' tables and views that a statement reads.
@@ -160,7 +162,16 @@ impl<'a> Vet<'a> {
         trust: Trust,
         references: impl IntoIterator<Item = Reference>,
     ) {
+        let is_callers = self.writes.is_some()
+            && trust != Trust::Policy
+            && matches!(from.reference, Reference::Function { .. });
         for reference in references {
+            if let Reference::Relation { oid, .. } = reference
+                && is_callers
+                && !is_built_in(oid)
+            {
+                self.reach.read_by_functions.push(oid);
+            }
             if self.seen.insert((reference.clone(), trust, from.path)) {
                 self.pending.push_back(Step { reference, trust, path: from.path, root: from.root });
             }

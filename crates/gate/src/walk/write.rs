@@ -33,6 +33,8 @@ pub(crate) struct Assignment<'a> {
     pub values: Vec<&'a Node>,
     /// In some row at least.
     pub may_take_default: bool,
+    /// It sets an element or a field.
+    pub is_partial: bool,
     ty: Ty,
 }
 
@@ -262,6 +264,7 @@ impl<'a> Walk<'a> {
     ) -> Result<Assignment<'a>> {
         let ResTarget { name, indirection, val: _, location } = target;
         let mut column = self.column(relation, name, *location)?;
+        column.is_partial = !indirection.is_empty();
         let is_subscript = |step: &Node| matches!(step.node, Some(NodeEnum::AIndices(_)));
         for steps in indirection.chunk_by(|a, b| is_subscript(a) && is_subscript(b)) {
             column.ty = match nodes::word(&steps[0]) {
@@ -289,6 +292,7 @@ impl<'a> Walk<'a> {
             location,
             values: Vec::new(),
             may_take_default: false,
+            is_partial: false,
             ty: Ty::Known(oid),
         })
     }

@@ -11,7 +11,13 @@ use crate::refusal::{Refusal, Result};
 #[derive(Deserialize)]
 pub struct Anatomy {
     /// What the reading role has a grant on: these columns, or with `None` all.
-    pub(super) readable: HashMap<Oid, Option<Vec<String>>>,
+    readable: HashMap<Oid, Option<Vec<String>>>,
+    /// The schemas that it may use.
+    usable: HashSet<Oid>,
+    /// The views that read as their invoker what it has no grant on.
+    pub(super) barred_views: HashSet<Oid>,
+    /// The functions that only the writing role may call.
+    pub(super) barred_functions: HashSet<Oid>,
     /// The tables whose row-level security would show the writing role more than the reading one.
     pub(super) unbound: HashSet<Oid>,
     tables: HashMap<Oid, Parts>,
@@ -20,6 +26,8 @@ pub struct Anatomy {
 #[derive(Deserialize)]
 pub(super) struct Parts {
     pub columns: Vec<Column>,
+    /// System columns too.
+    pub can_select_all: bool,
     pub can_delete: bool,
     /// The columns of each key that names one row, the primary one first.
     pub keys: Vec<Vec<String>>,
@@ -81,12 +89,16 @@ pub(super) struct ForeignKey {
     /// As in `pg_constraint`: `c` cascades, `n` sets NULL and `d` sets the default.
     pub on_delete: char,
     pub on_update: char,
+    /// It refers to a table that this one is a partition of.
+    pub is_inherited: bool,
 }
 
 /// The one relation under a view, and each of the view's columns that is one of its own.
 pub(super) struct Underlying<'a> {
     pub relation: &'a Relation,
     pub columns: HashMap<&'a str, &'a str>,
+    /// The view has a WHERE.
+    pub is_filtered: bool,
 }
 
 impl Anatomy {
@@ -101,7 +113,11 @@ impl Anatomy {
 
     pub(super) fn can_read(&self, relation: &Relation, column: &str) -> bool {
         let granted = self.readable.get(&relation.oid);
-        granted.is_some_and(|it| it.as_ref().is_none_or(|some| some.iter().any(|it| it == column)))
+        let is_open =
+            self.usable.contains(&relation.schema) && !self.barred_views.contains(&relation.oid);
+        is_open
+            && granted
+                .is_some_and(|it| it.as_ref().is_none_or(|some| some.iter().any(|it| it == column)))
     }
 }
 
@@ -146,7 +162,11 @@ impl Parts {
                     .map(|theirs| (own, theirs)),
             );
         }
-        Some(Underlying { relation: relation?, columns })
+        Some(Underlying {
+            relation: relation?,
+            columns,
+            is_filtered: !outermost.contains(" :quals <>"),
+        })
     }
 }
 

@@ -13,8 +13,8 @@ pub struct ApprovedWrite {
     /// The target's, and then those of the tables that its cascades show rows of.
     pub faces: Vec<Face>,
     pub cascades: Vec<Cascade>,
-    /// None is left out of those.
-    pub shows_every_cascade: bool,
+    /// The tables with row-level security that a cascade reaches, which it does not heed.
+    pub secured: Vec<u32>,
     /// For each column of the target, in an inserted row and in an updated one.
     pub novelties: [Vec<Novelty>; 2],
     pub footprint: Footprint,
@@ -78,13 +78,15 @@ impl ApprovedWrite {
     /// The query of a cursor that is declared before the write, and so goes on seeing the child as it was.
     /// Each fetch gives, as JSON, the rows that refer to the keys in [`Self::WANTED`] at that moment.
     pub fn past_of(&self, cascade: &Cascade, most: u64) -> String {
+        let sources = cascade.referenced.iter().map(|at| &self.faces[cascade.parent].columns[*at]);
         // Depending on the outer row keeps Postgres from evaluating it only once.
         let list =
             format!("pg_catalog.current_setting('{}' || pg_catalog.left('', turn))", Self::WANTED);
         format!(
             "SELECT (SELECT pg_catalog.json_agg(pg_catalog.json_build_array(n, image)) FROM ({} LIMIT {most}) AS found) \
              FROM (SELECT pg_catalog.generate_series(1, {}) AS turn) AS turns",
-            self.faces[cascade.child].matching(&cascade.columns, &list),
+            self.faces[cascade.child]
+                .matching(&Vec::from_iter(cascade.columns.iter().copied().zip(sources)), &list),
             i32::MAX,
         )
     }

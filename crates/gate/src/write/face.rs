@@ -15,10 +15,13 @@ pub struct Face {
     pub key: Option<Vec<usize>>,
     /// The table that has the rows, and its children.
     pub tables: Vec<Oid>,
-    pub has_row_security: bool,
+
     /// No column of that table is kept from the agent.
     pub is_whole: bool,
     pub(super) keys: Vec<Vec<usize>>,
+    /// A view keeps some of its table's rows from the agent.
+    pub(super) is_filtered: bool,
+    pub(super) has_row_ids: bool,
 }
 
 pub struct FaceColumn {
@@ -28,6 +31,11 @@ pub struct FaceColumn {
     pub(super) type_name: String,
     /// The table's own column that it shows as it is.
     pub(super) stored: Option<String>,
+    /// The table's columns that this is generated from.
+    pub(super) sources: Vec<String>,
+    /// The type under any domain, whose checks must not run again, and its own `=`. Both are SQL.
+    base_type: String,
+    equals: String,
 }
 
 pub(super) fn quoted(name: &str) -> String {
@@ -45,14 +53,28 @@ impl<'a> Scene<'a> {
         let seen =
             seen.filter(|((name, _), it)| it.can_select && self.anatomy.can_read(relation, name));
         let mut columns: Vec<_> = seen
-            .map(|((name, oid), it)| FaceColumn {
-                name: name.to_owned(),
-                type_oid: catalog.base(oid),
-                type_name: it.type_name.clone(),
-                stored: Some(name.to_owned()),
+            .filter_map(|((name, oid), it)| {
+                let base = catalog.types.get(catalog.base(oid))?;
+                let has_own_operators = base.kind == 'b' && base.inner == 0;
+                Some(FaceColumn {
+                    name: name.to_owned(),
+                    type_oid: base.oid,
+                    type_name: it.type_name.clone(),
+                    stored: Some(name.to_owned()),
+                    sources: Vec::new(),
+                    base_type: qualified(&catalog.name_of(base)),
+                    equals: format!(
+                        "OPERATOR({}.=)",
+                        quoted(if has_own_operators {
+                            catalog.schema_of(base)
+                        } else {
+                            "pg_catalog"
+                        })
+                    ),
+                })
             })
             .collect();
-        let mut table = relation;
+        let (mut table, mut is_filtered) = (relation, false);
         for under in self.layers(relation)? {
             for column in &mut columns {
                 column.stored = column
@@ -61,30 +83,36 @@ impl<'a> Scene<'a> {
                     .and_then(|it| under.columns.get(it))
                     .map(|it| it.to_string());
             }
-            table = under.relation;
+            (table, is_filtered) = (under.relation, is_filtered || under.is_filtered);
+        }
+        let stored = self.anatomy.parts(table)?;
+        for column in &mut columns {
+            column.sources.extend(
+                column
+                    .stored
+                    .iter()
+                    .filter_map(|it| stored.column(it))
+                    .flat_map(|it| it.sources.clone()),
+            );
         }
         let tables =
             catalog.family(vec![table], |it| &it.children).iter().map(|it| it.oid).collect();
-        let (name, has_row_security) = (catalog.name_of(relation), table.has_row_security);
+        let (name, has_row_ids) =
+            (catalog.name_of(relation), relation.kind != 'v' && parts.can_select_all);
         let mut face = Face {
             name,
             columns,
             key: None,
             tables,
-            has_row_security,
+            is_filtered,
+            has_row_ids,
             is_whole: false,
             keys: Vec::new(),
         };
         face.is_whole = table.columns().all(|(name, _)| face.place_of(name).is_some());
         // A key is unique among partitions, but not among other children.
         if table.kind == 'p' || table.children.is_empty() {
-            face.keys = self
-                .anatomy
-                .parts(table)?
-                .keys
-                .iter()
-                .filter_map(|key| face.places_of(key))
-                .collect();
+            face.keys = stored.keys.iter().filter_map(|key| face.places_of(key)).collect();
         }
         face.key = face.keys.first().cloned();
         Ok(face)
@@ -98,6 +126,13 @@ impl<'a> Scene<'a> {
                 && check_read(self.context, catalog.schema_of(*it), &it.name).is_ok()
         });
         ways.filter_map(|it| self.face(it).ok()).find(|face| face.key.is_some())
+    }
+}
+
+impl FaceColumn {
+    /// SQL that no operator of a user's can give another meaning.
+    pub(super) fn equality(&self, left: &str, right: &str) -> String {
+        format!("{left} {} {right}", self.equals)
     }
 }
 
@@ -122,11 +157,14 @@ impl Face {
 
     /// The rows whose `columns` have the values of an item of `list`, each after that item's number.
     /// `list` is SQL for JSON like `[{"n": 0, "c0": "7"}]`.
-    pub(super) fn matching(&self, columns: &[usize], list: &str) -> String {
+    /// Each comes with the column that its values are from.
+    pub(super) fn matching(&self, columns: &[(usize, &FaceColumn)], list: &str) -> String {
         let fields = (0..columns.len()).map(|n| format!(", c{n} pg_catalog.text"));
-        let equalities = columns.iter().enumerate().map(|(n, at)| {
-            let FaceColumn { name, type_name, .. } = &self.columns[*at];
-            format!("t.{} = k.c{n}::{type_name}", quoted(name))
+        let equalities = columns.iter().enumerate().map(|(n, (at, source))| {
+            source.equality(
+                &format!("t.{}", quoted(&self.columns[*at].name)),
+                &format!("k.c{n}::{}", source.base_type),
+            )
         });
         format!(
             "SELECT k.n, {}::pg_catalog.text AS image FROM pg_catalog.json_to_recordset({list}::pg_catalog.json) \
@@ -140,6 +178,9 @@ impl Face {
 
     /// The same by its key, with the list in `$1`.
     pub fn lookup(&self) -> Option<String> {
-        Some(self.matching(self.key.as_ref()?, "$1"))
+        Some(self.matching(
+            &Vec::from_iter(self.key.as_ref()?.iter().map(|at| (*at, &self.columns[*at]))),
+            "$1",
+        ))
     }
 }

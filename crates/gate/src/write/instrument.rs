@@ -41,91 +41,44 @@ pub(super) fn check_names(tokens: &Tokens) -> Result<()> {
 
 impl Instrumented {
     pub fn new(
-        tokens: &Tokens,
-        range: Range<usize>,
+        (tokens, range): (&Tokens, Range<usize>),
         dml: &Dml,
         face: &Face,
+        runs_foreign_code: bool,
         max_rows: u64,
     ) -> Result<Self> {
         let span = tokens.span(range.start).start..tokens.span(range.end - 1).end;
-        let (alias, table) = (quoted(dml.alias()), qualified(&face.name));
-        let names =
-            |key: &Vec<usize>| Vec::from_iter(key.iter().map(|at| quoted(&face.columns[*at].name)));
-        let (image, none, mut insertions) = (face.image(&alias), "NULL".to_owned(), Vec::new());
-        let (before, after) = match dml.operation {
-            Operation::Delete => (image, none),
-            Operation::Insert if dml.updated.is_empty() => (none, image),
-            // A subquery sees the table as it was before the statement.
-            Operation::Insert => {
-                let stays = |key: &&Vec<usize>| {
-                    key.iter()
-                        .all(|at| dml.updated.iter().all(|it| it.column != face.columns[*at].name))
-                };
-                let key = face.keys.iter().find(stays).map(names).ok_or_else(|| {
-                    unfit(&face.name, "has no key that this upsert leaves alone, so its rows cannot be told apart")
-                        .hint("Leave the key's columns out of DO UPDATE SET.")
-                })?;
-                let same =
-                    Vec::from_iter(key.iter().map(|it| format!("pgleash_row.{it} = {alias}.{it}")))
-                        .join(" AND ");
-                (
-                    format!(
-                        "(SELECT {} FROM {table} AS pgleash_row WHERE {same})",
-                        face.image("pgleash_row")
-                    ),
-                    image,
-                )
+        let (image, none, mut insertions) =
+            (face.image(&quoted(dml.alias())), "NULL".to_owned(), Vec::new());
+        let (before, after) = match (dml.operation, steady_key(dml, face)) {
+            (Operation::Delete, _) => (image, none),
+            (Operation::Insert, _) if dml.updated.is_empty() => (none, image),
+            (Operation::Insert, _) if face.is_filtered => {
+                return Err(unfit(&face.name, "leaves out rows that an upsert could still change")
+                    .hint("Use UPDATE, or INSERT ... ON CONFLICT DO NOTHING."));
             }
-            // Each row is joined to itself, since its key may change.
-            Operation::Update => {
-                let key = match &face.key {
-                    Some(key) => names(key),
-                    None if dml.relation.kind != 'v' => {
-                        vec!["tableoid".to_owned(), "ctid".to_owned()]
-                    }
-                    None => {
-                        return Err(unfit(
-                            &face.name,
-                            "shows no key of its table, so its rows cannot be told apart",
-                        ));
-                    }
-                };
-                let numbered = || key.iter().enumerate();
-                let keys = String::from_iter(
-                    numbered().map(|(n, it)| format!("pgleash_row.{it} AS pgleash_key{n}, ")),
-                );
-                let same = Vec::from_iter(
-                    numbered().map(|(n, it)| format!("{alias}.{it} = pgleash_key{n}")),
+            (Operation::Insert, None) => {
+                return Err(unfit(
+                    &face.name,
+                    "has no key that this upsert leaves alone, so its rows cannot be told apart",
                 )
-                .join(" AND ");
-                let (lead, only) = (
-                    if dml.has_from { "," } else { " FROM" },
-                    if dml.table.inh { "" } else { "ONLY " },
-                );
-                let item = format!(
-                    "{lead} (SELECT {keys}{} AS pgleash_image FROM {only}{table} AS pgleash_row) AS pgleash_old",
-                    face.image("pgleash_row")
-                );
-                let end = clause(tokens, range.clone(), Token::Returning).unwrap_or(range.end);
-                let after_token = |at: usize| tokens.span(at).end;
-                match clause(tokens, range.start..end, Token::Where) {
-                    Some(at) => insertions.extend([
-                        (after_token(at - 1), item + " "),
-                        (after_token(at), " (".to_owned()),
-                        (after_token(end - 1), format!(") AND {same} ")),
-                    ]),
-                    None => {
-                        insertions.push((after_token(end - 1), format!("{item} WHERE {same} ")))
-                    }
-                }
+                .hint("Leave the key's columns out of DO UPDATE SET."));
+            }
+            (Operation::Insert, Some(key)) => (earlier_row(dml, face, key), image),
+            // A trigger may change the key. A join into a view that is a barrier would read all of it.
+            (Operation::Update, Some(key)) if !runs_foreign_code || face.is_filtered => {
+                (earlier_row(dml, face, key), image)
+            }
+            (Operation::Update, _) => {
+                insertions = self_join((tokens, range), dml, face)?;
                 ("pgleash_image".to_owned(), image)
             }
         };
         // RETURNING is evaluated after each row, and asking for a setting that is not there is an error.
         let (counter, overrun) = (ApprovedWrite::COUNTER, ApprovedWrite::OVERRUN);
         let brake = format!(
-            "CASE WHEN pg_catalog.set_config('{counter}', (pg_catalog.current_setting('{counter}')::bigint + 1)::pg_catalog.text, true)::bigint \
-             > {max_rows} THEN pg_catalog.current_setting('{overrun}') END"
+            "CASE WHEN pg_catalog.set_config('{counter}', (pg_catalog.current_setting('{counter}')::bigint OPERATOR(pg_catalog.+) 1)::pg_catalog.text, true)::bigint \
+             OPERATOR(pg_catalog.>) {max_rows} THEN pg_catalog.current_setting('{overrun}') END"
         );
         let lead = if dml.has_returning { "," } else { " RETURNING" };
         insertions.push((span.end, format!("{lead} {brake} AS pgleash_brake, {before} AS pgleash_before, {after} AS pgleash_after")));
@@ -151,6 +104,89 @@ impl Instrumented {
         }
         None
     }
+}
+
+/// One that the statement does not set.
+fn steady_key<'a>(dml: &Dml, face: &'a Face) -> Option<&'a [usize]> {
+    let set =
+        Vec::from_iter(dml.updated.iter().filter_map(|it| face.column(it.column)?.stored.as_ref()));
+    let stays = |at: &usize| {
+        face.columns[*at]
+            .stored
+            .iter()
+            .chain(&face.columns[*at].sources)
+            .all(|it| !set.contains(&it))
+    };
+    face.keys.iter().map(Vec::as_slice).find(|key| key.iter().all(stays))
+}
+
+fn table(dml: &Dml, face: &Face) -> String {
+    format!("{}{} AS pgleash_row", if dml.table.inh { "" } else { "ONLY " }, qualified(&face.name))
+}
+
+/// A subquery sees the table as it was before the statement.
+fn earlier_row(dml: &Dml, face: &Face, key: &[usize]) -> String {
+    let same = key.iter().map(|at| &face.columns[*at]).map(|it| {
+        let name = quoted(&it.name);
+        it.equality(&format!("pgleash_row.{name}"), &format!("{}.{name}", quoted(dml.alias())))
+    });
+    format!(
+        "(SELECT {} FROM {} WHERE {})",
+        face.image("pgleash_row"),
+        table(dml, face),
+        Vec::from_iter(same).join(" AND ")
+    )
+}
+
+/// Joins each row to itself as `pgleash_image`, for an UPDATE that may change its key.
+fn self_join(
+    (tokens, range): (&Tokens, Range<usize>),
+    dml: &Dml,
+    face: &Face,
+) -> Result<Vec<(usize, String)>> {
+    let names = match &face.key {
+        Some(key) => key.iter().map(|at| quoted(&face.columns[*at].name)).collect(),
+        None if face.has_row_ids => vec!["tableoid".to_owned(), "ctid".to_owned()],
+        None if dml.relation.kind == 'v' => {
+            return Err(unfit(
+                &face.name,
+                "shows no key of its table, so its rows cannot be told apart",
+            ));
+        }
+        None => {
+            return Err(unfit(
+                &face.name,
+                "has no key that the agent reads, so the writing role needs SELECT on the whole table",
+            ));
+        }
+    };
+    let keys = String::from_iter(
+        names.iter().enumerate().map(|(n, it)| format!("pgleash_row.{it} AS pgleash_key{n}, ")),
+    );
+    let same = names.iter().enumerate().map(|(n, name)| {
+        let (own, old) = (format!("{}.{name}", quoted(dml.alias())), format!("pgleash_key{n}"));
+        face.key.as_ref().map_or_else(
+            || format!("{own} OPERATOR(pg_catalog.=) {old}"),
+            |key| face.columns[key[n]].equality(&own, &old),
+        )
+    });
+    let (same, lead) =
+        (Vec::from_iter(same).join(" AND "), if dml.has_from { "," } else { " FROM" });
+    let item = format!(
+        "{lead} (SELECT {keys}{} AS pgleash_image FROM {}) AS pgleash_old",
+        face.image("pgleash_row"),
+        table(dml, face)
+    );
+    let end = clause(tokens, range.clone(), Token::Returning).unwrap_or(range.end);
+    let after_token = |at: usize| tokens.span(at).end;
+    Ok(match clause(tokens, range.start..end, Token::Where) {
+        Some(at) => vec![
+            (after_token(at - 1), item + " "),
+            (after_token(at), " (".to_owned()),
+            (after_token(end - 1), format!(") AND {same} ")),
+        ],
+        None => vec![(after_token(end - 1), format!("{item} WHERE {same} "))],
+    })
 }
 
 /// After a dot a keyword is a name.

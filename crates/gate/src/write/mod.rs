@@ -93,7 +93,7 @@ impl<'a> Scene<'a> {
         }
         let reach = vet_write(self.context, self.writes, None, &found.references)?;
         let mentions = found.mentions.unwrap_or_default();
-        self.check_grants(&mentions, &reach.relations)?;
+        self.check_grants(&mentions, &reach)?;
         let face = self.face(dml.relation).map_err(|it| it.at(place))?;
         dml.inserted
             .iter()
@@ -105,8 +105,14 @@ impl<'a> Scene<'a> {
             reach.relations.iter().map(|it| it.oid).chain(written().map(|it| it.oid)),
         )?;
 
-        let instrumented =
-            Instrumented::new(tokens, range.clone(), dml, &face, self.writes.max_rows)?;
+        let runs_foreign_code = reach.runs_foreign_code || consequences.runs_foreign_code;
+        let instrumented = Instrumented::new(
+            (tokens, range.clone()),
+            dml,
+            &face,
+            runs_foreign_code,
+            self.writes.max_rows,
+        )?;
         let novelties = self.novelties(dml, &face, listed)?;
         let (faces, cascades) = self.cascades(face, &consequences);
         let is_lockable = |it: &&Relation| {
@@ -150,7 +156,11 @@ impl<'a> Scene<'a> {
         };
         let changed =
             written().map(|it| Reached { oid: it.oid, with_children: false, named: None });
-        let runs_foreign_code = reach.runs_foreign_code || consequences.runs_foreign_code;
+        let secured = consequences
+            .cascades
+            .iter()
+            .filter_map(|it| catalog.relations.get(it.1.table))
+            .filter(|it| it.has_row_security);
         Ok(ApprovedWrite {
             operation: dml.operation,
             outlasts_locks: references.iter().any(is_unlocked)
@@ -160,7 +170,11 @@ impl<'a> Scene<'a> {
             confidential: catalog
                 .confidential_in(&reading(changed.chain(reach.relations.clone()).collect())),
             reading: reading(reach.relations),
-            shows_every_cascade: cascades.len() == consequences.cascades.len(),
+            secured: catalog
+                .family(secured.collect(), |it| &it.children)
+                .iter()
+                .map(|it| it.oid)
+                .collect(),
             text: text.clone(),
             faces,
             cascades,

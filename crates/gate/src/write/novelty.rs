@@ -4,7 +4,7 @@
 
 use pg_query::protobuf::SqlValueFunctionOp;
 use pg_query::{Node, NodeEnum};
-use pgleash_policy::WritableTable;
+use pgleash_policy::{Operation, WritableTable};
 
 use super::anatomy::Column;
 use super::{Face, Scene};
@@ -39,10 +39,11 @@ impl<'a> Scene<'a> {
         let layers = self.layers(dml.relation)?;
         let own = self.anatomy.parts(dml.relation)?;
         let stored = self.anatomy.parts(layers.last().map_or(dml.relation, |it| it.relation))?;
-        let mut both = [Vec::new(), Vec::new()];
+        // `excluded` has what an upsert would have inserted. A generated value there may have any other in it.
+        let (mut both, mut excluded) = ([Vec::new(), Vec::new()], Vec::new());
         for (is_insert, assignments) in [(true, &dml.inserted), (false, &dml.updated)] {
             let inserted = |name: &str| {
-                Some(*both[0].get(face.columns.iter().position(|it| it.name == name)?)?)
+                Some(*excluded.get(face.columns.iter().position(|it| it.name == name)?)?)
             };
             let mut all = Vec::new();
             for column in &face.columns {
@@ -56,11 +57,15 @@ impl<'a> Scene<'a> {
                     .filter(|it| it.is_identity || it.default.is_some());
                 let default = definitions.next().map_or(Novelty::None, |it| self.of_default(it));
                 all.push(match assignments.iter().find(|it| it.column == column.name) {
-                    _ if listed.new_by_nature.contains(&column.name) => Novelty::Fresh,
+                    Some(assignment) if assignment.is_partial => Novelty::None,
                     Some(assignment) => of_values(assignment, default, inserted),
+                    None if listed.new_by_nature.contains(&column.name) => Novelty::Fresh,
                     None if is_insert => default,
                     None => Novelty::None,
                 });
+            }
+            if is_insert && dml.operation == Operation::Insert {
+                excluded.clone_from(&all);
             }
             // What is generated from such a value is one too, even if the agent cannot see its source.
             let is_new = |source: &String| match face.place_of(source) {

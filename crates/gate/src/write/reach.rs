@@ -99,7 +99,7 @@ impl<'a> Tracer<'_, 'a> {
         event.assigned.extend(generated);
         self.check_reactions(&event, relation, parts)?;
         self.check_definitions(&event, relation, parts)?;
-        if let Some(Underlying { relation, columns }) = under {
+        if let Some(Underlying { relation, columns, .. }) = under {
             let lower = |names: &BTreeSet<&str>| {
                 names.iter().filter_map(|it| columns.get(it).copied()).collect()
             };
@@ -126,22 +126,18 @@ impl<'a> Tracer<'_, 'a> {
             // A row that moves is deleted from one partition and inserted into another.
             let below = catalog.family(vec![relation], |it| &it.children).split_off(1);
             for partition in below.into_iter().filter(|_| moves_rows) {
-                for operation in [Operation::Delete, Operation::Insert] {
-                    self.check_reactions(
-                        &Event { operation, ..event.clone() },
-                        partition,
-                        scene.anatomy.parts(partition)?,
-                    )?;
+                let [deletion, insertion] = [Operation::Delete, Operation::Insert]
+                    .map(|operation| Event { operation, ..event.clone() });
+                for event in [&deletion, &insertion] {
+                    self.check_reactions(event, partition, scene.anatomy.parts(partition)?)?;
                 }
-            }
-            if moves_rows && catalog.server_version() < 150_000 {
-                self.follow_keys(
-                    &Event { operation: Operation::Delete, ..event.clone() },
-                    relation,
-                )?;
+                // From Postgres 15, a key onto the whole table takes that for an update.
+                self.follow_keys(&deletion, partition, |key| {
+                    !key.is_inherited || catalog.server_version() < 150_000
+                })?;
             }
         }
-        self.follow_keys(&event, relation)
+        self.follow_keys(&event, relation, |_| true)
     }
 
     fn check_reactions(&mut self, event: &Event, relation: &Relation, parts: &Parts) -> Result<()> {
@@ -265,9 +261,14 @@ impl<'a> Tracer<'_, 'a> {
         Ok(())
     }
 
-    fn follow_keys(&mut self, event: &Event<'a>, relation: &'a Relation) -> Result<()> {
+    fn follow_keys(
+        &mut self,
+        event: &Event<'a>,
+        relation: &'a Relation,
+        applies: impl Fn(&ForeignKey) -> bool,
+    ) -> Result<()> {
         let Scene { context, anatomy, writes, .. } = *self.scene;
-        for key in &anatomy.parts(relation)?.cascades {
+        for key in anatomy.parts(relation)?.cascades.iter().filter(|it| applies(it)) {
             let action = match event.operation {
                 Operation::Delete => key.on_delete,
                 Operation::Update

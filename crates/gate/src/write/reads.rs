@@ -1,14 +1,16 @@
 //! Holds what a write reads to the grants and the row-level security of the agent's reading role.
 //! Postgres would check only those of the writing one.
 
+use pgleash_policy::Name;
+
 use super::Scene;
 use crate::catalog::{Oid, Relation, is_built_in};
 use crate::refusal::{Refusal, Result};
-use crate::vet::Reached;
-use crate::walk::Mentions;
+use crate::vet::Reach;
+use crate::walk::{Mentions, Reference};
 
 impl Scene<'_> {
-    pub(super) fn check_grants(&self, mentions: &Mentions, reached: &[Reached]) -> Result<()> {
+    pub(super) fn check_grants(&self, mentions: &Mentions, reach: &Reach) -> Result<()> {
         let catalog = self.context.catalog;
         let mut seen = foldhash::HashSet::default();
         for &item in mentions
@@ -32,13 +34,28 @@ impl Scene<'_> {
             }
         }
         // Nothing is known of which columns a function reads.
-        let by_functions = reached
-            .iter()
-            .filter(|it| it.named.is_none())
-            .filter_map(|it| catalog.relations.get(it.oid));
-        for relation in by_functions {
+        for relation in reach.read_by_functions.iter().filter_map(|oid| catalog.relations.get(*oid))
+        {
             if !self.withheld(relation)?.is_empty() {
-                return Err(self.not_granted(relation));
+                return Err(not_granted("read", catalog.name_of(relation)));
+            }
+        }
+        for reference in &reach.references {
+            match *reference {
+                Reference::Relation { oid, .. }
+                    if self.anatomy.barred_views.contains(&oid)
+                        && let Some(view) = catalog.relations.get(oid) =>
+                {
+                    return Err(not_granted("read all that is under", catalog.name_of(view)));
+                }
+                Reference::Function { oid, .. }
+                    if self.anatomy.barred_functions.contains(&oid)
+                        && let Some(function) = catalog.functions.get(oid)
+                        && !catalog.is_among(function, &self.writes.allow_functions) =>
+                {
+                    return Err(not_granted("call", catalog.name_of(function)));
+                }
+                _ => {}
             }
         }
         Ok(())
@@ -58,8 +75,8 @@ impl Scene<'_> {
     }
 
     fn withheld<'r>(&self, relation: &'r Relation) -> Result<Vec<&'r str>> {
-        if !self.anatomy.readable.contains_key(&relation.oid) {
-            return Err(self.not_granted(relation));
+        if !relation.columns().any(|(name, _)| self.anatomy.can_read(relation, name)) {
+            return Err(not_granted("read", self.context.catalog.name_of(relation)));
         }
         Ok(relation
             .columns()
@@ -67,12 +84,9 @@ impl Scene<'_> {
             .filter(|name| !self.anatomy.can_read(relation, name))
             .collect())
     }
+}
 
-    fn not_granted(&self, relation: &Relation) -> Refusal {
-        Refusal::forbidden(
-            "grants",
-            format_args!("this agent may not read {}", self.context.catalog.name_of(relation)),
-        )
+fn not_granted(what: &str, name: Name) -> Refusal {
+    Refusal::forbidden("grants", format_args!("this agent may not {what} {name}"))
         .hint("A write can use only what the agent's reading role has a grant on.")
-    }
 }

@@ -56,6 +56,21 @@ select convert_to(json_build_object(
     from pg_class c, asked
     where oid >= 16384 and relkind in ('r', 'p', 'v', 'm', 'f', 'S') and has_any_column_privilege(reader, oid, 'select')
   ),
+  'usable', array(select oid::int8 from pg_namespace, asked where has_schema_privilege(reader, oid, 'usage')),
+  'barred_views', array(
+    select distinct v.oid::int8
+    from asked, pg_class v
+    join pg_rewrite w on w.ev_class = v.oid
+    join pg_depend on (classid, objid, refclassid) = ('pg_rewrite'::regclass, w.oid, 'pg_class'::regclass) and refobjid <> v.oid
+    where v.reloptions is not null and ev_type = '1'
+      and exists (select from pg_options_to_table(v.reloptions) where case when option_name = 'security_invoker' then option_value::bool end)
+      and not case refobjsubid when 0 then has_table_privilege(reader, refobjid, 'select')
+        else has_column_privilege(reader, refobjid, refobjsubid::int2, 'select') end
+  ),
+  'barred_functions', array(
+    select oid::int8 from pg_proc, asked
+    where proacl is not null and has_function_privilege(oid, 'execute') and not has_function_privilege(reader, oid, 'execute')
+  ),
   'unbound', array(
     select c.oid::int8 from pg_class c, asked join pg_roles r on r.oid = reader
     where relrowsecurity and not rolbypassrls and (relforcerowsecurity or not pg_has_role(reader, relowner, 'usage'))
@@ -68,6 +83,7 @@ select convert_to(json_build_object(
   'tables', (
     select coalesce(json_object_agg(t.oid::int8, json_build_object(
       'columns', coalesce(described, '[]'),
+      'can_select_all', has_table_privilege(t.oid, 'select'),
       'can_delete', has_table_privilege(t.oid, 'delete'),
       'keys', array(
         select to_json(array(select names[n] from unnest((indkey::int2[])[0:indnkeyatts - 1]) n))
@@ -118,18 +134,19 @@ select convert_to(json_build_object(
       'cascades', array(
         select json_build_object(
           'name', root.conname, 'table', root.conrelid::int8, 'on_delete', confdeltype, 'on_update', confupdtype,
+          'is_inherited', root.confrelid <> t.oid,
           'referenced', array(select names[n] from unnest(confkey) n),
           'columns', array(
             select attname from unnest(conkey) with ordinality k (n, place)
             join pg_attribute on (attrelid, attnum) = (c.conrelid, n) order by place))
         from pg_constraint c, lateral (
           with recursive line as (
-            select c.conname, c.conrelid, c.conparentid
-            union all select p.conname, p.conrelid, p.conparentid from pg_constraint p join line on p.oid = line.conparentid
+            select c.conname, c.conrelid, c.confrelid, c.conparentid
+            union all select p.conname, p.conrelid, p.confrelid, p.conparentid from pg_constraint p join line on p.oid = line.conparentid
           )
-          select conname, conrelid from line where conparentid = 0
+          select conname, conrelid, confrelid from line where conparentid = 0
         ) root
-        where c.oid in (select tgconstraint from pg_trigger where tgrelid = t.oid) and confrelid = t.oid
+        where c.oid in (select tgconstraint from pg_trigger where tgrelid = t.oid) and c.confrelid = t.oid
           and (confdeltype in ('c', 'n', 'd') or confupdtype in ('c', 'n', 'd'))
         order by c.oid)
     )), '{}')

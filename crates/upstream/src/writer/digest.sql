@@ -22,8 +22,9 @@ from (
   union all select oid::int8, xmin from pg_namespace where nspname = any ($6::name[])
   union all select oid::int8, xmin from pg_operator where oid >= 16384
   union all select oid::int8, xmin from pg_cast where oid >= 16384
-  -- These two also follow from roles, whose versions cannot be read.
+  union all select roleid::int8 + member::int8, xmin from pg_auth_members
+  -- These also follow from the roles' attributes, whose versions cannot be read.
   union all
-  select relation::int8 * 4 + row_security_active(relation)::int * 2 + has_table_privilege($7::name, relation, 'select')::int, '0'
+  select relation::int8 * 4 + row_security_active(relation)::int * 2 + has_any_column_privilege($7::name, relation, 'select')::int, '0'
   from unnest($1::oid[]) relation
 ) versions (place, version)

@@ -9,14 +9,13 @@ use crate::{UpstreamError, Want};
 /// Postgres's error for an id that it has not given out yet.
 const IN_THE_FUTURE: &str = "22023";
 
-#[derive(Debug, PartialEq, Eq)]
 pub enum Fate {
     Committed,
     Aborted,
     InProgress,
-    /// The server no longer knows. Or it says that the id has committed, but has since crashed or
-    /// been replaced, after which it may have given that id to another.
-    Unsure,
+    /// The server has since crashed or been replaced, so it may have given that id to another, or never
+    /// have had it. This is whether it says that the id has committed, if it still knows.
+    Hearsay(Option<bool>),
 }
 
 impl Writer {
@@ -37,10 +36,10 @@ impl Writer {
         line.give_back();
         let values: Vec<_> = outcome?.into_iter().flat_map(|it| it.rows).flatten().collect();
         match Vec::from_iter(values.iter().map(Option::as_deref))[..] {
-            [Some("f"), Some("aborted"), _] => Ok(Fate::Aborted),
             [Some("f"), Some("in progress"), _] => Ok(Fate::InProgress),
+            [Some("f"), Some("aborted"), Some("t")] => Ok(Fate::Aborted),
             [Some("f"), Some("committed"), Some("t")] => Ok(Fate::Committed),
-            [Some("f"), ..] => Ok(Fate::Unsure),
+            [Some("f"), status, _] => Ok(Fate::Hearsay(status.map(|it| it == "committed"))),
             // It may not have replayed the commit yet.
             _ => Err(UpstreamError::NoPrimary.into()),
         }
