@@ -65,19 +65,35 @@ async fn it_is_kept_only_once_it_is_approved() {
 }
 
 #[tokio::test]
-async fn an_approval_does_not_stretch_to_another_effect() {
+async fn an_approval_does_not_stretch_to_another_effect_or_outlast_one() {
     let scene = scene("").await;
-    let ((id, name), http) =
-        (scene.pending("delete from tickets where score = 1").await, scene.acme());
-    scene.db.execute_as_admin("update tickets set score = 1 where id = 2").await;
-    assert_says(
-        &http.ok("dry_run", id.clone()).await["next"],
-        "not the effect that its reviewers were shown",
-    );
-    scene.review(DBA, &["approve", &name]).ok();
-    assert_eq!(http.ok("dry_run", id.clone()).await["row_count"], 2);
-    assert_eq!(http.error("commit", id).await["rule"], "writes.changed");
+    for tool in ["commit", "dry_run"] {
+        let ((id, name), http) =
+            (scene.pending("delete from tickets where score = 1").await, scene.acme());
+        scene.review(DBA, &["approve", &name]).ok();
+        assert_eq!(http.ok("dry_run", id.clone()).await["state"], "approved");
+        scene.db.execute_as_admin("update tickets set score = 1 where id = 2").await;
+        assert_eq!(http.error(tool, id.clone()).await["rule"], "writes.changed");
+        scene.db.execute_as_admin("update tickets set score = 2 where id = 2").await;
+        assert_eq!(http.error("commit", id.clone()).await["rule"], "writes.proposal");
+        assert_eq!([scene.state(&id).await, scene.review_state(&name)], ["refused", "expired"]);
+    }
     assert_eq!(scene.status().await, "open");
+}
+
+#[tokio::test]
+async fn nobody_is_asked_about_what_cannot_be_kept() {
+    let scene = scene("").await;
+    for (sql, rule) in [
+        ("update tickets set note = 'at ' || now() where id = 1", "writes.changed"),
+        ("delete from tickets where false", "writes.approval"),
+    ] {
+        assert_eq!(
+            scene.acme().error("propose_and_commit", json!({ "sql": sql })).await["rule"],
+            rule
+        );
+    }
+    assert!(!scene.review("", &["list", "--all"]).ok().contains("tickets"));
 }
 
 #[tokio::test]
@@ -93,6 +109,7 @@ async fn a_rejection_or_withdrawal_holds_even_against_a_commit_under_way() {
         holder.run("rollback").await.ok()
     });
     assert_says(&error["message"], "a reviewer has rejected this write: not this one");
+    assert_says(&json!(scene.review(DBA, &["approve", &name]).stderr), "has been rejected");
     assert_eq!((scene.state(&id).await, scene.status().await), (json!("rejected"), "open".into()));
 }
 

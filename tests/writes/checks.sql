@@ -405,3 +405,23 @@ update tickets set note = nothing where id = 1
 
 [428C9]
 update tickets set loud = 'X' where id = 1
+
+[writes.table]
+delete from soft where id = 1
+delete from soft where id >= 2
+
+[row_security]
+delete from makers where id % 10 = 1
+
+[P0001]
+update accounts set day = '1999-09-09' where id = 1
+update soft set is_gone = false where id = 1
+
+[22007]
+update accounts set day = 'never' where id = 1
+
+[1]
+delete from soft where id = 3
+
+[3]
+delete from makers where id % 10 = 2

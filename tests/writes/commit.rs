@@ -84,6 +84,11 @@ async fn a_commit_is_refused_with_the_difference() {
             "note was to become",
         ),
         (
+            "update tickets set note = repeat('x', 99) || (select count(*) from inbox) where id = 1",
+            "delete from inbox where id = 1",
+            "xxx3' and would now become '…xxx",
+        ),
+        (
             "update noisy set copies = 1 where id = 1",
             "alter function shout rename to old; create or replace function old() returns trigger language plpgsql as 'begin return null; end'",
             "It was shown with the side effect on app.log: 1 inserted",
@@ -389,4 +394,22 @@ async fn the_plan_gate_holds_for_a_write() {
     .await;
     assert_eq!(scene.acme().error("propose_and_commit", scan).await["rule"], "plan.scan");
     scene.acme().ok("propose_and_commit", json!({"sql": "update tickets set note = (select body from inbox where id = 10) where id = 1"})).await;
+}
+
+#[tokio::test]
+async fn a_trigger_is_heard_unless_it_could_quote_a_hidden_column() {
+    let scene = Scene::open(|config| config).await;
+    for (sql, value, words) in [
+        ("update soft set is_gone = $1 where id = 1", "false", "not for (acme,1,)"),
+        ("update accounts set day = $1 where id = 1", "1999-09-09", "may quote a hidden column"),
+        (
+            "update accounts set day = $1 where id = 1",
+            "never",
+            "invalid input syntax for type date",
+        ),
+    ] {
+        let error =
+            scene.acme().error("propose_and_commit", json!({"sql": sql, "params": [value]})).await;
+        assert_says(&error["message"], words);
+    }
 }

@@ -29,6 +29,13 @@ async fn psql_and_drivers_propose_and_commit() {
         "['proposed', 1, False] 2030-01-02 00:00:00+00\n['committed', 1, False] 2030-01-02 00:00:00+00\ncommitted 1.25\n[1, 1, 1]\n"
     );
     assert_eq!(scene.count("it''s").await, "2");
+
+    let call = r"select * from pgleash.propose_and_commit('update tickets set tags = $1 where id = 1', array[['a\', null], ['NULL', '}']])";
+    scene.proxy.wire().await.run(call).await.ok();
+    assert_eq!(
+        scene.value("select tags from tickets where (tenant, id) = ('acme', 1)").await,
+        r#"{{"a\\",NULL},{"NULL","}"}}"#
+    );
 }
 
 #[tokio::test]
@@ -49,6 +56,7 @@ async fn a_verb_takes_its_place_in_the_protocol() {
             (&format!("{commit} limit 0"), "42601"),
             (&format!("explain analyze {commit}"), "3F000"),
             ("select * from pgleash.commit('none')", "42704"),
+            ("select * from pgleash.comit('none')", "42883"),
         ] {
             assert_eq!(wire.run_in(protocol, sql).await.code(), Some(code), "{sql}");
         }

@@ -113,3 +113,16 @@ async fn a_trigger_leaves_nothing_on_the_connection_for_the_next_write() {
     }
     assert_eq!(scene.value("select count(*) from stamped where body <> ''").await, "0");
 }
+
+#[tokio::test]
+async fn a_writer_in_another_database_is_refused() {
+    let (scene, copy) = (Scene::open(|config| config).await, Scene::open(|config| config).await);
+    let config = scene.config.clone().database(&format!("writer = '{}'", copy.writer.dsn()));
+    assert!(scene.proxy.reload(config).await);
+    let error = scene.acme().error("propose_and_commit", json!({ "sql": CLOSE })).await;
+    assert_says(&error["message"], "are different databases");
+    assert_says(
+        &json!(scene.proxy.cli(&["check"]).ok()),
+        "is not the database that `primary` leads to",
+    );
+}

@@ -118,6 +118,18 @@ create table rekeyed (tenant text, id int, body text, primary key (tenant, id));
 create function rekey() returns trigger language plpgsql as 'begin new.id := new.id + 10; return new; end';
 create trigger rekey before update on rekeyed for each row execute function rekey();
 create table loose (tenant text, id int);
+create table soft (tenant text, id int, is_gone bool, primary key (tenant, id));
+create function soften() returns trigger language plpgsql as $$ begin
+  if old.id = 3 then return old; end if;
+  update app.soft set is_gone = true where (tenant, id) = (old.tenant, old.id); return null; end $$;
+create trigger soften before delete on soft for each row execute function soften();
+create function object() returns trigger language plpgsql as $$ begin raise 'not for %', old; end $$;
+create trigger object before update of day on accounts for each row when (new.day = '1999-09-09') execute function object();
+create trigger object before update of is_gone on soft for each row when (not new.is_gone) execute function object();
+create table makers (tenant text, id int primary key);
+create table wares (tenant text, id int, maker int constraint wares_maker references makers on delete set null, primary key (tenant, id));
+create function note_removal() returns trigger language plpgsql as $$ begin insert into app.log (tenant) values (old.tenant); return null; end $$;
+create trigger note_removal after delete on makers for each row execute function note_removal();
 
 -- Views. Their owner is bound by the policies too.
 create view open_tickets as select tenant, id, status, note as remark, length(note) as length from tickets where status <> 'closed';
@@ -158,8 +170,10 @@ begin
   insert into wide select tenant, id from seeds union all select tenant, 5000000000 from seeds where id = 1;
   insert into narrow select * from seeds where id = 1;
   insert into blind select * from seeds where id = 2;
+  insert into makers select tenant, id + length(tenant) * 10 from seeds;
+  insert into wares values ('acme', 1, 61), ('globex', 1, 41), ('acme', 2, 42), ('globex', 2, 62);
   insert into keyless select tenant, 1, 'twin' from seeds;
-  foreach name in array '{profiles,inbox,unlisted,denied,ungranted,"\"Odd \"\"Name\"",orders,teams,stamped,noisy,alarmed,ruled,checked,indexed,filtered,derived,typed,plain,parted,split,elder,younger,defaulted,rekeyed}'::regclass[] loop
+  foreach name in array '{profiles,inbox,unlisted,denied,ungranted,"\"Odd \"\"Name\"",orders,teams,stamped,noisy,alarmed,ruled,checked,indexed,filtered,derived,typed,plain,parted,split,elder,younger,defaulted,rekeyed,soft}'::regclass[] loop
     execute format('insert into %s select * from seeds', name);
   end loop;
 end $$;

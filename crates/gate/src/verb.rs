@@ -4,6 +4,7 @@ use pg_query::protobuf::a_const::Val;
 use pg_query::protobuf::{FuncCall, SelectStmt};
 use pg_query::{Node, NodeEnum};
 
+use crate::catalog::is_built_in;
 use crate::catalog::types::{BOOL, INT8, JSON, TEXT};
 use crate::query::resolve_path;
 use crate::refusal::{Refusal, Result};
@@ -40,6 +41,7 @@ pub enum Operand {
     Constant(Option<String>),
     /// From 0.
     Parameter(usize),
+    Array(Vec<Operand>),
 }
 
 impl Verb {
@@ -161,12 +163,19 @@ pub(crate) fn call(select: &SelectStmt, context: &Context) -> Result<Option<Verb
         _ => None,
     };
     let named = found.and_then(|call| match &call.funcname[..] {
-        [schema, name] if nodes::word(schema) == Some(SCHEMA) => {
-            Some((call, Verb::named(nodes::word(name)?)?))
-        }
+        [schema, name] if nodes::word(schema) == Some(SCHEMA) => Some((call, nodes::word(name)?)),
         _ => None,
     });
-    let Some((call, verb)) = named else { return Ok(None) };
+    let Some((call, name)) = named else { return Ok(None) };
+    let Some(verb) = Verb::named(name) else {
+        if context.policy.writes.is_none() || context.catalog.has_schema(SCHEMA) {
+            return Ok(None);
+        }
+        let refusal = Refusal::new("42883", "verb", format!("pgleash: there is no verb {name}"));
+        return Err(refusal
+            .hint(format!("The verbs are {}.", Verb::ALL.map(Verb::name).join(", ")))
+            .at(call.location));
+    };
     if context.policy.writes.is_none() {
         let message = format_args!("policy \"{}\" has no writes", context.policy.name);
         let refusal = Refusal::forbidden("writes", message).hint("This agent can only read.");
@@ -231,6 +240,12 @@ impl VerbCall {
                 Some(Val::Boolval(it)) => Some(it.boolval.to_string()),
                 Some(Val::Bsval(_)) => return Err(unfit()),
             })),
+            Some(NodeEnum::AArrayExpr(array)) => array
+                .elements
+                .iter()
+                .map(|it| self.operand(it, context))
+                .collect::<Result<_>>()
+                .map(Operand::Array),
             Some(NodeEnum::ParamRef(parameter))
                 if let Ok(number @ 1..) = u16::try_from(parameter.number) =>
             {
@@ -241,7 +256,12 @@ impl VerbCall {
                 let (at, types) = (usize::from(number) - 1, &mut self.parameter_types);
                 types.resize(types.len().max(at + 1), 0);
                 if types[at] == 0 {
-                    types[at] = cast.transpose()?.unwrap_or(0);
+                    // An enum or an extension's type travels as text.
+                    types[at] = cast
+                        .transpose()?
+                        .map(|it| catalog.base(it))
+                        .filter(|it| is_built_in(*it))
+                        .unwrap_or(0);
                 }
                 Ok(Operand::Parameter(at))
             }

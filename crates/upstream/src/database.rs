@@ -274,14 +274,7 @@ impl Database {
         if let Some(known) = writers.get(dsn) {
             return known.clone();
         }
-        let primary = self.cluster.primary();
-        let writer = Writer::new(
-            &primary.database,
-            &primary.config.load(),
-            dsn,
-            &primary.register,
-            self.roles.is_paused(),
-        );
+        let writer = Writer::new(&self.cluster, dsn, self.roles.is_paused());
         writers.entry(dsn.clone()).or_insert(Arc::new(writer)).clone()
     }
 

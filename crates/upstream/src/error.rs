@@ -17,6 +17,8 @@ pub struct ServerError {
     pub hint: Option<String>,
     /// In characters of the statement, from 1.
     pub position: Option<u32>,
+    /// It arose inside something else, such as a function.
+    pub has_context: bool,
 }
 
 impl ServerError {
@@ -44,6 +46,8 @@ pub enum UpstreamError {
          Make a read-only role with `pgleash init --upstream ADMIN_DSN` and use that"
     )]
     Superuser(Arc<str>),
+    #[error("the writer's DSN leads to {0}, which is not the database that `primary` leads to")]
+    OtherDatabase(Arc<str>),
     #[error("no replica is healthy and within max_replica_lag, and primary_fallback is off")]
     NoReplica,
     #[error(
@@ -80,7 +84,7 @@ impl UpstreamError {
             Self::Setting(error) | Self::Refused(error) => &error.code,
             Self::Server(_) if self.is_server_full() => TOO_MANY_CONNECTIONS,
             Self::Server(error) if !error.code.starts_with("57") => "08004",
-            Self::Superuser(_) | Self::Password(_) => "08004",
+            Self::Superuser(_) | Self::OtherDatabase(_) | Self::Password(_) => "08004",
             Self::NoPrimary | Self::PrimaryForbidden => "0A000",
             _ => CANNOT_CONNECT_NOW,
         }
@@ -95,6 +99,9 @@ impl UpstreamError {
             | Self::NoServer
             | Self::Failing(_) => {
                 return format!("pgleash: {self}");
+            }
+            Self::OtherDatabase(_) => {
+                "the `writer` and the `primary` are different databases; tell the operator"
             }
             Self::NoCatalog(_) => "the database's catalog cannot be read; try again shortly",
             Self::Server(_) if self.is_server_full() => {
@@ -209,6 +216,7 @@ impl From<tokio_postgres::Error> for UpstreamError {
             detail: error.detail().map(str::to_owned),
             hint: error.hint().map(str::to_owned),
             position: None,
+            has_context: error.where_().is_some(),
         }))
     }
 }

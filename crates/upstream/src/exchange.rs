@@ -165,6 +165,7 @@ pub(crate) fn server_error(body: &ErrorResponseBody) -> Box<ServerError> {
             b'D' => error.detail = Some(value),
             b'H' => error.hint = Some(value),
             b'P' => error.position = value.parse().ok(),
+            b'W' => error.has_context = true,
             _ => {}
         }
     }

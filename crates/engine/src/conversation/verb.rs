@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
 use pgleash_gate::{Kind, Operand, VerbCall};
+use pgleash_upstream::array_element;
 use pgleash_upstream::relay::{Arguments, frame};
 use serde_json::Value as Json;
 
@@ -69,6 +70,13 @@ impl Invocation {
         match operand {
             Operand::Constant(text) => text.clone(),
             Operand::Parameter(at) => self.values.get(*at)?.clone(),
+            Operand::Array(items) => {
+                let item = |it: &Operand| match (it, self.value(it)) {
+                    (Operand::Array(_), Some(inner)) => inner,
+                    (_, text) => array_element(text.as_deref()),
+                };
+                Some(format!("{{{}}}", Vec::from_iter(items.iter().map(item)).join(",")))
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! A Bind's parameters as the audit log shows them.
 
+use std::net::IpAddr;
+
 use jiff::{SignedDuration, Timestamp};
 use pgleash_gate::{MASK, is_secret, secret_parameters};
 
@@ -51,7 +53,14 @@ pub(crate) fn as_text(
 fn decode(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
     match oid {
         // The arrays of the types below.
-        1000
+        651
+        | 1000
+        | 1001
+        | 1041
+        | 1183
+        | 1187
+        | 199
+        | 3807
         | 1005
         | 1007
         | 1009
@@ -84,6 +93,19 @@ fn scalar(value: &[u8], oid: u32, encoding: Encoding) -> Option<String> {
             let since = SignedDuration::from_micros(i64::from_be_bytes(value.try_into().ok()?));
             time(since, if oid == 1184 { "%F %T%.f+00" } else { "%F %T%.f" })?
         }
+        (17, _) => format!("\\x{}", hex::encode(value)),
+        (1083, _) => match i64::from_be_bytes(value.try_into().ok()?) {
+            micros @ 0..86_400_000_000 => time(SignedDuration::from_micros(micros), "%T%.f")?,
+            _ => return None,
+        },
+        (1186, _) => interval(value.try_into().ok()?)?,
+        // cidr and inet
+        (650 | 869, [_, bits, _, 4, address @ ..]) => {
+            format!("{}/{bits}", IpAddr::from(<[u8; 4]>::try_from(address).ok()?))
+        }
+        (650 | 869, [_, bits, _, 16, address @ ..]) => {
+            format!("{}/{bits}", IpAddr::from(<[u8; 16]>::try_from(address).ok()?))
+        }
         (1700, _) => numeric(value)?,
         (2950, _) if value.len() == 16 => {
             [0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&value[part])).join("-")
@@ -113,6 +135,17 @@ fn list(value: &[u8], encoding: Encoding) -> Option<String> {
 fn time(since_epoch: SignedDuration, format: &str) -> Option<String> {
     let time = EPOCH.checked_add(since_epoch).ok()?;
     (time.as_second() >= -62_135_596_800).then(|| time.strftime(format).to_string())
+}
+
+/// Each part has its own sign, so that every IntervalStyle reads it alike. `None` for infinity.
+fn interval(value: &[u8; 16]) -> Option<String> {
+    let all = i128::from_be_bytes(*value);
+    let (micros, days, months) = ((all >> 64) as i64, (all >> 32) as i32, all as i32);
+    let (sign, size) = (if micros < 0 { '-' } else { '+' }, micros.unsigned_abs());
+    let (seconds, fraction) = (size / 1_000_000, size % 1_000_000);
+    let clock =
+        format!("{}:{:02}:{:02}.{fraction:06}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    (size < i64::MAX as u64).then(|| format!("{months:+} mons {days:+} days {sign}{clock}"))
 }
 
 /// Digits are in base 10,000, and `weight` is the power of the first. `None` for NaN and infinity,

@@ -193,6 +193,11 @@ impl Desk {
             Some(_) if review.state == State::Approved => {
                 return conflict("it has been approved already");
             }
+            Some(_) if review.state == State::Rejected => {
+                return conflict(
+                    "it has been rejected, and its agent may have proposed another in its place",
+                );
+            }
             Some(write)
                 if write
                     .expires

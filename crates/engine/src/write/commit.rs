@@ -119,12 +119,18 @@ impl Clerk<'_> {
 
     /// False if it is to be tried again.
     async fn attempt_commit(&self, proposal: &mut Proposal, leave: Leave) -> Result<bool, Failure> {
+        // No person is asked about an effect that cannot even be repeated at once.
+        if matches!(leave, Leave::ToBeAsked) && proposal.shown.is_none() {
+            let trial = self.execute(proposal).await?;
+            trial.transaction.roll_back().await;
+            proposal.shown = Some(trial.effect);
+        }
         let Execution { transaction, outcome, effect } = self.execute(proposal).await?;
         if let Some(difference) =
             proposal.shown.as_ref().and_then(|shown| difference(shown, &effect))
         {
             transaction.roll_back().await;
-            return Err(changed(proposal, difference));
+            return Err(self.changed(proposal, difference).await);
         }
         self.passed(if proposal.shown.is_some() { &["effect"] } else { &[] });
         let Leave::Given(revision) = leave else {
@@ -189,6 +195,28 @@ impl Clerk<'_> {
         }
     }
 
+    /// One that is in review ends here. Were its rows to change back, it could be kept beside its successor.
+    pub(super) async fn changed(&self, proposal: &mut Proposal, difference: String) -> Failure {
+        let (what, next) = match proposal.is_in_review {
+            true => {
+                ("its reviewers were shown", "Propose it again, to have the new effect approved.")
+            }
+            false => {
+                ("its dry run showed", "Call dry_run again, and commit if the new effect is right.")
+            }
+        };
+        let message = format!("the write would no longer have the effect that {what}");
+        let mut ended = Proposal { stage: Stage::Refused(message.clone()), ..proposal.clone() };
+        if proposal.is_in_review && matches!(self.docket().save(&mut ended, None).await, Ok(true)) {
+            *proposal = ended;
+            self.access.engine().close_review(&proposal.id, State::Expired).await.ok();
+        }
+        Failure::refusal("55000", "writes.changed", message).with_detail(difference).hint(format!(
+        "Nothing was kept. {next} A value that differs in each run must be given as a parameter, \
+         or if a trigger sets it, be listed by the operator in new_by_nature."
+    ))
+    }
+
     /// The effect is fixed before any reviewer can see it.
     async fn ask_for_approval(
         &self,
@@ -197,6 +225,12 @@ impl Clerk<'_> {
         confidential: Option<String>,
     ) -> Result<bool, Failure> {
         let (engine, most) = (self.access.engine(), self.writes.second_reviewer_above);
+        if write.effect.row_count() == 0 {
+            let message = "this write changes no row, so there is nothing to approve";
+            return Err(
+                Failure::refusal("55000", "writes.approval", message).hint("Check its WHERE.")
+            );
+        }
         if engine.config().operators.is_empty() {
             return Err(Failure::refusal(
                 "55000",
@@ -234,26 +268,6 @@ pub(super) fn check_open(proposal: &Proposal) -> Result<(), Failure> {
     };
     Err(Failure::refusal("55000", "writes.proposal", format!("proposal {} {what}", proposal.id))
         .hint(hint))
-}
-
-fn changed(proposal: &Proposal, difference: String) -> Failure {
-    let (what, hint) = match proposal.is_in_review {
-        true => (
-            "its reviewers were shown",
-            "Nothing was kept. Propose it again, to have the new effect approved.",
-        ),
-        false => (
-            "its dry run showed",
-            "Nothing was kept. Call dry_run again, and commit if the new effect is right.",
-        ),
-    };
-    Failure::refusal(
-        "55000",
-        "writes.changed",
-        format!("the write would no longer have the effect that {what}"),
-    )
-    .with_detail(difference)
-    .hint(hint)
 }
 
 fn in_doubt(id: &str, cause: &Failure) -> Failure {

@@ -138,18 +138,15 @@ impl<'a> Comparison<'a> {
         let (columns, after) =
             (&self.shown.tables[old.table].columns, Vec::from_iter(self.in_after(old, new)));
         let before = Vec::from_iter(differing(&old.before, &new.before));
-        let changed = before.iter().map(|(at, [then, now])| {
-            format!("{} was {} and is now {}", columns[*at].0, value(*then), value(*now))
+        let changed = before.iter().map(|(at, values)| {
+            let [then, now] = contrasted(*values);
+            format!("{} was {then} and is now {now}", columns[*at].0)
         });
         let is_own =
             |(at, values): &(usize, _)| after.contains(at) && !before.contains(&(*at, *values));
-        let planned = differing(&old.after, &new.after).filter(is_own).map(|(at, [then, now])| {
-            format!(
-                "{} was to become {} and would now become {}",
-                columns[at].0,
-                value(then),
-                value(now)
-            )
+        let planned = differing(&old.after, &new.after).filter(is_own).map(|(at, values)| {
+            let [then, now] = contrasted(values);
+            format!("{} was to become {then} and would now become {now}", columns[at].0)
         });
         format!(
             "In {}, {}",
@@ -178,6 +175,18 @@ fn name(effect: &Effect, change: &Change) -> String {
         .zip(key)
         .map(|(at, text)| format!("{} = {}", table.columns[*at].0, value(text)));
     format!("the row of {} with {}", table.name, Vec::from_iter(parts).join(" and "))
+}
+
+/// Long ones from shortly before they differ.
+fn contrasted(values: [Option<&str>; 2]) -> [String; 2] {
+    let [old, new] = values.map(|it| it.unwrap_or_default().chars());
+    match old.zip(new).take_while(|(old, new)| old == new).count() {
+        ..VALUE_CHARS => values.map(value),
+        same => values.map(|it| {
+            let rest = it.unwrap_or_default().chars().skip(same - VALUE_CHARS / 2);
+            value(Some(&String::from_iter(['…'].into_iter().chain(rest))))
+        }),
+    }
 }
 
 fn value(text: Option<&str>) -> String {

@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pgleash_gate::{ApprovedWrite, Context, INLINE_BYTES, Plan, Refusal, Scales, judge_write};
+use pgleash_gate::{
+    ApprovedWrite, Context, INLINE_BYTES, Plan, Refusal, Scales, judge_write, redact,
+};
 use pgleash_ledger::store::Amount;
 use pgleash_upstream::Want;
 use pgleash_upstream::writer::{MAX_RESULT_BYTES, Outcome, Setback, Survey, Transaction};
@@ -307,6 +309,20 @@ impl Clerk<'_> {
             {
                 return too_many(self.writes.max_rows).into();
             }
+            // A trigger is given whole rows, and may quote any of them.
+            Setback::Server(_, error)
+                if error.has_context
+                    && write.runs_foreign_code
+                    && write.has_hidden_columns
+                    && !error.is_circumstantial() =>
+            {
+                let (policy, cause) = (&self.access.agent.policy.name, error.to_string());
+                tracing::info!("policies.{policy}.writes: a write has failed: {}", redact(&cause));
+                let message = "pgleash: a trigger or function has stopped this write, in words that may quote a hidden column";
+                return Failure::postgres(&error.code, message)
+                    .hint("The operator finds them in the proxy's log.")
+                    .into();
+            }
             Setback::Server(_, error) => error,
             other => return failure(other).into(),
         };
@@ -314,7 +330,7 @@ impl Clerk<'_> {
         failure = error.hint.into_iter().fold(failure, Failure::hint);
         failure = error.position.into_iter().fold(failure, Failure::at);
         // Postgres leaves out of it only what the writing role may not read.
-        let detail = error.detail.filter(|_| write.faces[0].is_whole && !write.has_side_effects);
+        let detail = error.detail.filter(|_| !write.has_hidden_columns && !write.has_side_effects);
         failure = detail.into_iter().fold(failure, Failure::with_detail);
         let quoted = failure.message().len() + failure.detail().map_or(0, |it| it.len());
         self.charge(Amount { bytes: quoted as i64, ..Amount::default() });

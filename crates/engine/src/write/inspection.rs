@@ -5,6 +5,7 @@ use std::error::Error;
 
 use pgleash_gate::{Context, discover};
 use pgleash_policy::Config;
+use pgleash_upstream::UpstreamError;
 use pgleash_upstream::writer::{Scope, Setback};
 
 use super::execution::failure;
@@ -42,7 +43,14 @@ async fn inspect(config: &Config, visitor: &Visitor) -> Result<Vec<String>, Box<
     let (policy, fixed) = (reader.policy(), &reader.agent.settings);
     let Some(writes) = &policy.writes else { return Ok(Vec::new()) };
     let writer = reader.database.writer(&writer_of(config, visitor)?);
-    let survey = writer.survey(&Scope::new(reader.role(), writes), None).await?;
+    let survey = match writer.survey(&Scope::new(reader.role(), writes), None).await {
+        Err(UpstreamError::Superuser(role)) => {
+            return Ok(vec![format!(
+                "the writer {role} is a superuser; make one with grants on the listed tables alone"
+            )]);
+        }
+        survey => survey?,
+    };
     let setting = fixed.get("search_path").unwrap_or(&reader.profile.search_path);
     let (catalog, search_path) =
         (&*survey.catalog, &survey.catalog.search_path(&survey.role, setting));

@@ -29,23 +29,8 @@ pub(super) async fn observe(
         follow_cascades(transaction, &write, &mut changes, max_rows).await?;
     }
     let (side_effects, hidden) = unshown(&outcome.tally, &changes, &write, catalog);
-    let hidden = hidden.map(|table| {
-Failure::refusal("42501", "row_security", format!("a cascade would change rows of {table} that this agent cannot see"))
-.hint("Under row-level security, a cascade may reach only rows that the agent reads, with their key. Tell the operator.")
-});
-    let inserted = changes[..own].iter().filter(|it| it.before.is_none()).count() as u64;
-    let counted: u64 =
-        write.faces[0].tables.iter().filter_map(|oid| outcome.tally.get(oid)).map(|it| it[0]).sum();
-    let is_lost = inserted > 0
-        && (write.operation == Operation::Update || write.has_side_effects && inserted > counted);
-    let lost = is_lost.then(|| {
-        let message = format!(
-            "a trigger changes the key of a row of {}, so its before cannot be told",
-            write.faces[0].name
-        );
-        Failure::refusal("42501", "writes.table", message)
-            .hint("Use a plain UPDATE of the table itself.")
-    });
+    let obstacle = misreading(&write, &changes[..own], &outcome.tally, &side_effects)
+        .or(hidden.map(out_of_sight));
     for (at, change) in changes.iter_mut().enumerate() {
         let novelties =
             if at < own { &write.novelties[usize::from(change.before.is_some())][..] } else { &[] };
@@ -57,7 +42,43 @@ Failure::refusal("42501", "row_security", format!("a cascade would change rows o
         key: face.key.clone().unwrap_or_default(),
     };
     let (tables, Span { began, ended, offset }) = (write.faces.iter().map(table).collect(), span);
-    Ok((Effect { tables, changes, side_effects, returned, began, ended, offset }, lost.or(hidden)))
+    Ok((Effect { tables, changes, side_effects, returned, began, ended, offset }, obstacle))
+}
+
+fn out_of_sight(table: String) -> Failure {
+    let message = format!("a cascade would change rows of {table} that this agent cannot see");
+    Failure::refusal("42501", "row_security", message).hint(
+        "Under row-level security, a cascade may reach only rows that the agent reads, with their key. Tell the operator.",
+    )
+}
+
+/// A trigger can keep the rows that the statement has returned from being those that it was about.
+fn misreading(
+    write: &ApprovedWrite,
+    own: &[Change],
+    tally: &Tally,
+    unshown: &[SideEffect],
+) -> Option<Failure> {
+    let target = &write.faces[0];
+    let inserted = own.iter().filter(|it| it.before.is_none()).count() as u64;
+    let counted: u64 = target.tables.iter().filter_map(|oid| tally.get(oid)).map(|it| it[0]).sum();
+    let is_rekeyed = inserted > 0
+        && (write.operation == Operation::Update || write.has_side_effects && inserted > counted);
+    let stands_in = |it: &SideEffect| {
+        own.is_empty()
+            || write.operation == Operation::Delete
+                && it.updated > 0
+                && it.table == target.name.to_string()
+    };
+    let (what, hint) = match () {
+        () if is_rekeyed => ("changes the key of a row", "Use a plain UPDATE of the table itself."),
+        () if write.may_skip_rows && unshown.iter().any(stands_in) => {
+            ("makes another change in place of that of a row", "Propose that change itself.")
+        }
+        () => return None,
+    };
+    let message = format!("a trigger {what} of {}, so the effect cannot be shown", target.name);
+    Some(Failure::refusal("42501", "writes.table", message).hint(hint))
 }
 
 fn own_rows(result: Rows, face: &Face, catalog: &Catalog) -> (Vec<Change>, Option<Returned>) {
@@ -146,7 +167,6 @@ async fn follow_cascades(
             for (at, mut change) in found.into_iter().enumerate() {
                 change.after.take_if(|_| !present.contains(&at));
                 // One that is gone for another cause is left to that, or to the counts.
-
                 if change.after != change.before && (change.after.is_some() || doomed[at]) {
                     seen.extend(identity(&change));
                     changes.push(change);
@@ -205,8 +225,7 @@ fn unshown(
         );
     };
     let is_hidden = |table: &u32, [_, updated, deleted]: [u64; 3], repeats| {
-        write.secured.contains(table)
-            && (deleted > 0 || updated > repeats && !write.runs_foreign_code)
+        write.secured.contains(table) && (deleted > 0 || updated > repeats)
     };
     for (at, face) in write.faces.iter().enumerate() {
         let counted = face.tables.iter().filter_map(|oid| left.remove(oid));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 use pgleash_gate::{MASK, Verb, is_secret, redact, secret_parameters};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::commit::check_open;
 use super::difference::difference;
@@ -85,12 +85,14 @@ impl Clerk<'_> {
                     .map(|it| if is_secret(it) || is_labelled(at) { MASK } else { it }.to_owned())
             });
             self.sheet.lock().params = masked.collect();
-            return Err(Failure::refusal(
-                "42501",
-                "writes.secret",
-                "the write holds a password or a key, which no record may keep",
-            )
-            .hint("Leave it out."));
+            let place = params.iter().position(|it| it.as_deref().is_some_and(is_secret));
+            let place =
+                place.map_or_else(|| redact(&sql).into_owned(), |at| format!("${}", at + 1));
+            let message =
+                "the write holds what looks like a password or a key, which no record may keep";
+            return Err(Failure::refusal("42501", "writes.secret", message)
+                .with_detail(format!("It is in: {place:.1000}"))
+                .hint("Leave it out."));
         }
         let note = checked_note(note)
             .map_err(|error| Failure::refusal("22023", "arguments", error.to_string()))?;
@@ -127,14 +129,14 @@ impl Clerk<'_> {
         let execution = self.execute(proposal).await?;
         execution.transaction.roll_back().await;
         if let Some(reviewed) = proposal.shown.as_ref().filter(|_| proposal.is_in_review) {
-            let mut answer =
-                self.answer(proposal, self.state_of(proposal).await?.0, Some(&execution.effect));
-            if let Some(difference) = difference(reviewed, &execution.effect) {
-                answer["next"] = json!(format!(
-                    "This is not the effect that its reviewers were shown, so propose it again. {difference}"
-                ));
-            }
-            return Ok(answer);
+            return match difference(reviewed, &execution.effect) {
+                Some(difference) => Err(self.changed(proposal, difference).await),
+                None => Ok(self.answer(
+                    proposal,
+                    self.state_of(proposal).await?.0,
+                    Some(&execution.effect),
+                )),
+            };
         }
         proposal.shown = Some(execution.effect);
         if !self.docket().save(proposal, None).await? {

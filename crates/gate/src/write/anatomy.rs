@@ -180,6 +180,10 @@ impl Trigger {
         self.flags & bit != 0
     }
 
+    pub fn is_before_row(&self) -> bool {
+        self.flags & 0b11 == 0b11
+    }
+
     pub fn is_instead(&self) -> bool {
         self.flags & (1 << 6) != 0
     }

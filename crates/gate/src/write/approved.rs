@@ -27,6 +27,10 @@ pub struct ApprovedWrite {
     pub has_side_effects: bool,
     /// It runs a trigger, a rule or a function that was allowed by name.
     pub runs_foreign_code: bool,
+    /// A trigger can keep a row from being written.
+    pub may_skip_rows: bool,
+    /// Some column of a table that it may change is kept from the agent.
+    pub has_hidden_columns: bool,
     /// A confidential table that it reads or changes.
     pub confidential: Option<Name>,
     /// What it reads, for the plan gate.

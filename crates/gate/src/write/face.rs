@@ -15,9 +15,8 @@ pub struct Face {
     pub key: Option<Vec<usize>>,
     /// The table that has the rows, and its children.
     pub tables: Vec<Oid>,
-
     /// No column of that table is kept from the agent.
-    pub is_whole: bool,
+    pub(super) is_whole: bool,
     pub(super) keys: Vec<Vec<usize>>,
     /// A view keeps some of its table's rows from the agent.
     pub(super) is_filtered: bool,

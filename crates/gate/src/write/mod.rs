@@ -175,6 +175,10 @@ impl<'a> Scene<'a> {
                 .iter()
                 .map(|it| it.oid)
                 .collect(),
+            may_skip_rows: consequences.may_skip_rows,
+            has_hidden_columns: written()
+                .filter(|it| it.kind != 'v')
+                .any(|table| !faces.iter().any(|it| it.is_whole && it.tables.contains(&table.oid))),
             text: text.clone(),
             faces,
             cascades,

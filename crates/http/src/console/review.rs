@@ -105,7 +105,7 @@ async fn show(visit: &Visit, fault: Option<Failed>) -> Response {
                 (history(&review))
             }
             div.stack {
-                @if !review.state.is_closed() { (decision(visit, &review, desk.has_clone(&review))) }
+                @if !(review.state.is_closed() || request.write.is_some() && review.state == State::Rejected) { (decision(visit, &review, desk.has_clone(&review))) }
                 @if let Some(plan) = review.approved_plan() { (plan::card("Approved plan", &plan)) }
                 @if request.write.is_none() { (sample(rehearsal, desk.has_clone(&review))) }
             }

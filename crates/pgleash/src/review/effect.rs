@@ -1,4 +1,4 @@
-//! A proposed write's effect as text. No value is cut, and none can pass for a line of its own.
+//! A proposed write's effect as text. No value that changes is cut, and none can pass for a line of its own.
 
 use pgleash_engine::review::{ProposedWrite, Request};
 use pgleash_engine::write::Image;
@@ -6,6 +6,8 @@ use pgleash_gate::revealed;
 
 use super::print::indented;
 use crate::terminal::counted;
+
+const EXCERPT_CHARS: usize = 200;
 
 pub(super) fn print(
     request: &Request,
@@ -21,7 +23,7 @@ pub(super) fn print(
             let [before, after] = [&change.before, &change.after]
                 .map(|it: &Option<Image>| it.as_ref().map(|it| value(&it[at])));
             let (mark, text) = match (before, after) {
-                (Some(old), Some(new)) if old == new => (' ', old),
+                (Some(old), Some(new)) if old == new => (' ', excerpt(old)),
                 (Some(old), Some(new)) => ('~', format!("{old} -> {new}")),
                 (Some(old), None) => ('-', old),
                 (None, new) => ('+', new.unwrap_or_default()),
@@ -46,6 +48,13 @@ pub(super) fn print(
 fn value(text: &Option<String>) -> String {
     text.as_ref()
         .map_or_else(|| "NULL".to_owned(), |it| format!("'{}'", one_line(&it.replace('\'', "''"))))
+}
+
+fn excerpt(value: String) -> String {
+    match value.chars().count() {
+        ..=EXCERPT_CHARS => value,
+        all => format!("{value:.EXCERPT_CHARS$}… ({all} characters)"),
+    }
 }
 
 fn one_line(text: &str) -> String {

@@ -110,6 +110,7 @@ impl Line {
             (self.requests.split(), MAX_RESULT_BYTES as i32);
         let (mut tables, mut table, mut bytes, mut error) = (Vec::new(), Table::default(), 0, None);
         self.has_ended_well = false;
+        let mut is_running = false;
         let read = async {
             while bytes <= MAX_RESULT_BYTES {
                 match exchange.next().await? {
@@ -123,7 +124,11 @@ impl Line {
                         bytes += row.buffer().len();
                         table.rows.push(values(&row)?);
                     }
-                    Message::CommandComplete(_) => tables.push(std::mem::take(&mut table)),
+                    Message::BindComplete => is_running = true,
+                    Message::CommandComplete(_) => {
+                        tables.push(std::mem::take(&mut table));
+                        is_running = false;
+                    }
                     Message::ErrorResponse(body) => error = Some(server_error(&body)),
                     Message::ReadyForQuery(_) => break,
                     _ => {}
@@ -137,7 +142,9 @@ impl Line {
         }
         read.map_err(Setback::Lost)?;
         self.has_ended_well = true;
-        if let Some(error) = error {
+        if let Some(mut error) = error {
+            // Until then the context is a parameter's.
+            error.has_context &= is_running;
             return Err(Setback::Server(tables.len(), error));
         }
         backend.kept.extend(preparing);

@@ -1,6 +1,7 @@
 //! The connections of one writing login. No read ever gets them.
 
 mod fate;
+mod identity;
 mod line;
 mod survey;
 mod transaction;
@@ -10,10 +11,9 @@ use std::time::Duration;
 
 use pgleash_policy::{Database, Inventory, Mode, Secret};
 
-use crate::Register;
 use crate::connector::Connector;
 use crate::pool::Pool;
-use crate::server::Cluster;
+use crate::server::{Cluster, Server};
 pub use fate::Fate;
 pub use line::{MAX_RESULT_BYTES, Setback, Table};
 use survey::Surveys;
@@ -31,16 +31,14 @@ pub struct Writer {
     notary: Arc<Pool>,
     inventory: Option<Arc<Inventory>>,
     surveys: Surveys,
+    readers: Arc<Cluster>,
+    dsn: Secret,
 }
 
 impl Writer {
-    pub(crate) fn new(
-        name: &str,
-        config: &Database,
-        dsn: &Secret,
-        register: &Arc<Register>,
-        is_paused: bool,
-    ) -> Self {
+    pub(crate) fn new(readers: &Arc<Cluster>, dsn: &Secret, is_paused: bool) -> Self {
+        let Server { database: name, config, register, .. } = &**readers.primary();
+        let config = config.load();
         let pool = |pool_size, is_paused| {
             // The role cancels its own statements.
             let mut own = Database { pool_size, ..Database::new(dsn.clone()) };
@@ -56,6 +54,8 @@ impl Writer {
             notary: pool(NOTARY_SIZE, false),
             inventory,
             surveys: Surveys::default(),
+            readers: readers.clone(),
+            dsn: dsn.clone(),
         }
     }
 

@@ -87,6 +87,7 @@ impl Writer {
         let catalog = match last.as_ref().filter(|it| it.0 == fingerprint) {
             Some((_, catalog)) => catalog.clone(),
             None => {
+                self.check_identity(backend).await?;
                 Arc::new(catalog::load_over(backend, &[]).await?.under(self.inventory.as_ref()))
             }
         };
