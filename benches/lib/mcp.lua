@@ -1,8 +1,8 @@
 -- For wrk: calls an MCP tool with a workload's statement, each time for another `:aid`.
--- Arguments: the tool, the workload's file, and the highest `:aid`.
+-- Arguments: the tool, the workload's file, the highest `:aid`, and a word that every good answer has.
 
 local threads = {}
-local template, highest
+local template, highest, word
 
 function setup(thread)
     table.insert(threads, thread)
@@ -17,6 +17,7 @@ function init(arguments)
     end
     local call = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"%s","arguments":{"sql":"%s"}}}'
     template, highest = call:format(arguments[1], table.concat(sql, " ")), tonumber(arguments[3])
+    word = arguments[4]
     wrk.headers["Content-Type"] = "application/json"
     wrk.headers["Accept"] = "application/json, text/event-stream"
     wrk.headers["MCP-Protocol-Version"] = "2025-11-25"
@@ -26,9 +27,8 @@ function request()
     return wrk.format("POST", nil, nil, (template:gsub(":aid", math.random(highest))))
 end
 
--- Every workload reads this column, so an answer without it is no result.
 function response(status, _, body)
-    if status ~= 200 or not body:find("abalance", 1, true) or body:find('"isError":true', 1, true) then
+    if status ~= 200 or not body:find(word, 1, true) or body:find('"isError":true', 1, true) then
         failure = body
     end
 end

@@ -11,7 +11,7 @@ load() {
     mapfile -t options < <(sed -n 's/^-- options: //p' "$1")
     if [[ $2 == mcp ]]; then
         wrk --threads 1 --connections "$CLIENTS" --duration "$4" --header "Authorization: Bearer $token" \
-            --script "$benches/lib/mcp.lua" "${url[$3]}" -- "${tool[$3]}" "$1" $((SCALE * 100000 - 499))
+            --script "$benches/lib/mcp.lua" "${url[$3]}" -- "${tool[$3]}" "$1" $((SCALE * 100000 - 499)) abalance
     else
         pgbench --no-vacuum --scale="$SCALE" --client="$CLIENTS" --jobs=2 --file="$1" "${options[@]}" \
             --protocol="$2" --time="$4" "${dsn[$3]}"
@@ -23,7 +23,12 @@ measure() {
     local before
     before=$(cpu_ticks "$3")
     load "$benches/workloads/$1.sql" "${@:2}" &>load.log || fail "$* failed: $(cat load.log)"
-    awk -v ticks=$(($(cpu_ticks "$3") - before)) -v hz="$(getconf CLK_TCK)" '
+    read_load "$3" "$before"
+}
+
+# read_load ROUTE TICKS_BEFORE
+read_load() {
+    awk -v ticks=$(($(cpu_ticks "$1") - $2)) -v hz="$(getconf CLK_TCK)" '
         /actually processed/ { queries = $NF }
         /^tps/ { print $3, ticks / hz * 1e6 / queries }' load.log
 }
