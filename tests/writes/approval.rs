@@ -67,18 +67,55 @@ async fn it_is_kept_only_once_it_is_approved() {
 #[tokio::test]
 async fn an_approval_does_not_stretch_to_another_effect_or_outlast_one() {
     let scene = scene("").await;
-    for tool in ["commit", "dry_run"] {
+    for (tool, last, rule) in [
+        ("commit", 2, "writes.changed"),
+        ("dry_run", 2, "writes.changed"),
+        ("commit", 12, "writes.max_rows"),
+    ] {
         let ((id, name), http) =
             (scene.pending("delete from tickets where score = 1").await, scene.acme());
         scene.review(DBA, &["approve", &name]).ok();
         assert_eq!(http.ok("dry_run", id.clone()).await["state"], "approved");
-        scene.db.execute_as_admin("update tickets set score = 1 where id = 2").await;
-        assert_eq!(http.error(tool, id.clone()).await["rule"], "writes.changed");
-        scene.db.execute_as_admin("update tickets set score = 2 where id = 2").await;
+        scene
+            .db
+            .execute_as_admin(&format!("update tickets set score = 1 where id <= {last}"))
+            .await;
+        assert_eq!(http.error(tool, id.clone()).await["rule"], rule);
+        scene.db.execute_as_admin("update tickets set score = id").await;
         assert_eq!(http.error("commit", id.clone()).await["rule"], "writes.proposal");
         assert_eq!([scene.state(&id).await, scene.review_state(&name)], ["refused", "expired"]);
     }
     assert_eq!(scene.status().await, "open");
+}
+
+#[tokio::test]
+async fn a_dry_run_that_a_commit_overtakes_does_not_say_that_nothing_was_kept() {
+    let scene = scene("lock_timeout = '1m'").await;
+    let ((id, name), http, mut holder) = (
+        scene.pending("update tickets set score = score + 1 where id = 1").await,
+        scene.acme(),
+        scene.db.admin.wire().await,
+    );
+    scene.review(DBA, &["approve", &name]).ok();
+    holder.run("begin; select from tickets where id = 1 for update").await.ok();
+    let waiting = |count| {
+        crate::proxy::scene::wait_for_backends(&scene.db, count, "wait_event_type = 'Lock'")
+    };
+    let (kept, error, _) = tokio::join!(
+        http.ok("commit", id.clone()),
+        async {
+            waiting(1).await;
+            http.error("dry_run", id.clone()).await
+        },
+        async {
+            waiting(2).await;
+            holder.run("rollback").await.ok()
+        }
+    );
+    assert_eq!(
+        [&kept["state"], &error["code"], &scene.state(&id).await],
+        ["committed", "40001", "committed"]
+    );
 }
 
 #[tokio::test]
@@ -150,4 +187,26 @@ async fn an_operator_decides_in_a_browser() {
     Run::of(browser.args(std::env::var_os("PGLEASH_TEST_SCREENSHOTS"))).ok();
     assert_eq!(scene.status().await, "closed");
     assert_eq!(scene.value("select count(*) from orders").await, "6");
+}
+
+#[tokio::test]
+async fn proposals_in_a_store_of_format_3_still_hold() {
+    let mut scene = scene("").await;
+    scene.proxy.kill();
+    let state = scene.proxy.folder().join("state");
+    std::fs::remove_dir_all(&state).unwrap();
+    std::fs::create_dir(&state).unwrap();
+    rusqlite::Connection::open(state.join("state.db"))
+        .unwrap()
+        .execute_batch(include_str!("store-3.sql"))
+        .unwrap();
+    scene.proxy.restart().await;
+    for (id, rows) in [("9672ba59503167ef", 3), ("5240f6bbbb8d6e72", 1)] {
+        assert_eq!(scene.acme().ok("commit", json!({ "id": id })).await["row_count"], rows);
+        assert_eq!(scene.review_state(id), "committed");
+    }
+    assert_eq!(
+        [scene.status().await, scene.value("select count(*) from orders").await],
+        ["closed", "6"]
+    );
 }

@@ -207,6 +207,6 @@ async fn discover_tells_what_a_proposal_would_meet() {
     let all = scene.acme().ok("discover", json!({})).await;
     assert_eq!(
         (list(&all["tables"]).count(), &all["max_rows"], &all["tables"][0]["columns"]),
-        (45, &json!(10), &json!(null))
+        (46, &json!(10), &json!(null))
     );
 }

@@ -412,8 +412,9 @@ delete from soft where id >= 2
 
 [row_security]
 delete from makers where id % 10 = 1
+delete from pairs where id % 10 = 1
 
-[P0001]
+[55000]
 update accounts set day = '1999-09-09' where id = 1
 update soft set is_gone = false where id = 1
 
@@ -425,3 +426,4 @@ delete from soft where id = 3
 
 [3]
 delete from makers where id % 10 = 2
+delete from pairs where id % 10 = 2

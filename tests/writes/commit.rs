@@ -126,8 +126,8 @@ async fn what_is_new_by_nature_is_marked_and_may_move_with_the_clock() {
             "update tickets set due = now() + '1 day', opened = opened + '1 day' where id = 1",
             json!(["due"]),
         ),
-        ("insert into stamped (id) values (9)", json!(["touched", "slug"])),
-        ("update stamped set body = 'x' where id = 1", json!(["touched"])),
+        ("insert into stamped (id) values (9)", json!(["touched", "slug", "day"])),
+        ("update stamped set body = 'x' where id = 1", json!(["touched", "day"])),
     ] {
         ids.push(scene.shown(sql).await);
         assert_eq!(

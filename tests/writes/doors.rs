@@ -57,6 +57,7 @@ async fn a_verb_takes_its_place_in_the_protocol() {
             (&format!("explain analyze {commit}"), "3F000"),
             ("select * from pgleash.commit('none')", "42704"),
             ("select * from pgleash.comit('none')", "42883"),
+            ("select * from pgleash.propose('x', array['{a}'::text[]])", "42601"),
         ] {
             assert_eq!(wire.run_in(protocol, sql).await.code(), Some(code), "{sql}");
         }

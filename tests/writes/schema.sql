@@ -58,9 +58,9 @@ create table links (tenant text, id int, profile int, primary key (tenant, id),
 
 -- Triggers and rules.
 create table log (tenant text, id serial, body text, primary key (tenant, id));
-create table stamped (tenant text, id int, body text, touched timestamptz, slug text, primary key (tenant, id));
+create table stamped (tenant text, id int, body text, touched timestamptz, slug text, day date, primary key (tenant, id));
 create function stamp() returns trigger language plpgsql as $$ begin
-  new.touched := clock_timestamp(); if tg_op = 'INSERT' then new.slug := md5(random()::text); end if;
+  new.touched := clock_timestamp(); new.day := current_date; if tg_op = 'INSERT' then new.slug := md5(random()::text); end if;
   return case when new.body = 'skip' then null else new end; end $$;
 create trigger stamp before insert or update on stamped for each row execute function stamp();
 create table noisy (tenant text, id int, copies int, primary key (tenant, id));
@@ -123,11 +123,13 @@ create function soften() returns trigger language plpgsql as $$ begin
   if old.id = 3 then return old; end if;
   update app.soft set is_gone = true where (tenant, id) = (old.tenant, old.id); return null; end $$;
 create trigger soften before delete on soft for each row execute function soften();
-create function object() returns trigger language plpgsql as $$ begin raise 'not for %', old; end $$;
+create function object() returns trigger language plpgsql as $$ begin raise 'not for %', old using errcode = '55000'; end $$;
 create trigger object before update of day on accounts for each row when (new.day = '1999-09-09') execute function object();
 create trigger object before update of is_gone on soft for each row when (not new.is_gone) execute function object();
 create table makers (tenant text, id int primary key);
 create table wares (tenant text, id int, maker int constraint wares_maker references makers on delete set null, primary key (tenant, id));
+create table pairs (tenant text, id int primary key,
+  one int constraint pairs_one references pairs on delete set null, other int constraint pairs_other references pairs on delete set null);
 create function note_removal() returns trigger language plpgsql as $$ begin insert into app.log (tenant) values (old.tenant); return null; end $$;
 create trigger note_removal after delete on makers for each row execute function note_removal();
 
@@ -171,6 +173,8 @@ begin
   insert into narrow select * from seeds where id = 1;
   insert into blind select * from seeds where id = 2;
   insert into makers select tenant, id + length(tenant) * 10 from seeds;
+  insert into pairs values ('acme', 11, null, null), ('globex', 21, null, null), ('acme', 12, null, null), ('globex', 22, null, null),
+    ('acme', 13, 11, 21), ('globex', 23, 21, 11), ('acme', 14, 12, 12), ('globex', 24, 22, 22);
   insert into wares values ('acme', 1, 61), ('globex', 1, 41), ('acme', 2, 42), ('globex', 2, 62);
   insert into keyless select tenant, 1, 'twin' from seeds;
   foreach name in array '{profiles,inbox,unlisted,denied,ungranted,"\"Odd \"\"Name\"",orders,teams,stamped,noisy,alarmed,ruled,checked,indexed,filtered,derived,typed,plain,parted,split,elder,younger,defaulted,rekeyed,soft}'::regclass[] loop

@@ -226,9 +226,9 @@ impl VerbCall {
             Some(NodeEnum::TypeCast(cast)) => (nodes::inner(&cast.arg), cast.type_name.as_ref()),
             value => (value.as_ref(), None),
         };
+        let verb = self.verb;
         let unfit = || {
-            self.verb
-                .misuse("a verb's argument must be a constant or a parameter")
+            verb.misuse("a verb's argument must be a constant or a parameter")
                 .at(nodes::location(node))
         };
         match value {
@@ -240,12 +240,26 @@ impl VerbCall {
                 Some(Val::Boolval(it)) => Some(it.boolval.to_string()),
                 Some(Val::Bsval(_)) => return Err(unfit()),
             })),
-            Some(NodeEnum::AArrayExpr(array)) => array
-                .elements
-                .iter()
-                .map(|it| self.operand(it, context))
-                .collect::<Result<_>>()
-                .map(Operand::Array),
+            Some(NodeEnum::AArrayExpr(array)) => {
+                let item = |node: &Node| {
+                    let item = self.operand(node, context)?;
+                    // An array's text would become one element, and not a dimension.
+                    let is_array = match (&item, &node.node) {
+                        (Operand::Array(_), _) => false,
+                        (Operand::Parameter(at), _)
+                            if context.catalog.element(self.parameter_types[*at]).is_some() =>
+                        {
+                            true
+                        }
+                        (_, Some(NodeEnum::TypeCast(cast))) => {
+                            cast.type_name.as_ref().is_some_and(|it| !it.array_bounds.is_empty())
+                        }
+                        _ => false,
+                    };
+                    if is_array { Err(unfit()) } else { Ok(item) }
+                };
+                array.elements.iter().map(item).collect::<Result<_>>().map(Operand::Array)
+            }
             Some(NodeEnum::ParamRef(parameter))
                 if let Ok(number @ 1..) = u16::try_from(parameter.number) =>
             {

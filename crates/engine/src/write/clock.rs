@@ -34,10 +34,11 @@ impl Span {
     pub fn includes(self, text: &str, type_oid: u32) -> bool {
         let zones = match type_oid {
             TIMESTAMPTZ => &[0][..],
-            TIMESTAMP => &[0, self.offset],
+            TIMESTAMP | DATE => &[0, self.offset],
             _ => &[],
         };
-        let holds = |time: i64| (self.began - SLACK..=self.ended + SLACK).contains(&time);
+        let earliest = self.began - if type_oid == DATE { DAY } else { SLACK };
+        let holds = |time: i64| (earliest..=self.ended + SLACK).contains(&time);
         zones
             .iter()
             .any(|offset| microseconds(text, type_oid).is_some_and(|time| holds(time - offset)))

@@ -120,7 +120,8 @@ impl Clerk<'_> {
     /// False if it is to be tried again.
     async fn attempt_commit(&self, proposal: &mut Proposal, leave: Leave) -> Result<bool, Failure> {
         // No person is asked about an effect that cannot even be repeated at once.
-        if matches!(leave, Leave::ToBeAsked) && proposal.shown.is_none() {
+        let has_trial = matches!(leave, Leave::ToBeAsked) && proposal.shown.is_none();
+        if has_trial {
             let trial = self.execute(proposal).await?;
             trial.transaction.roll_back().await;
             proposal.shown = Some(trial.effect);
@@ -130,7 +131,11 @@ impl Clerk<'_> {
             proposal.shown.as_ref().and_then(|shown| difference(shown, &effect))
         {
             transaction.roll_back().await;
-            return Err(self.changed(proposal, difference).await);
+            return Err(if has_trial {
+                unsteady(difference)
+            } else {
+                changed(proposal, difference)
+            });
         }
         self.passed(if proposal.shown.is_some() { &["effect"] } else { &[] });
         let Leave::Given(revision) = leave else {
@@ -195,28 +200,6 @@ impl Clerk<'_> {
         }
     }
 
-    /// One that is in review ends here. Were its rows to change back, it could be kept beside its successor.
-    pub(super) async fn changed(&self, proposal: &mut Proposal, difference: String) -> Failure {
-        let (what, next) = match proposal.is_in_review {
-            true => {
-                ("its reviewers were shown", "Propose it again, to have the new effect approved.")
-            }
-            false => {
-                ("its dry run showed", "Call dry_run again, and commit if the new effect is right.")
-            }
-        };
-        let message = format!("the write would no longer have the effect that {what}");
-        let mut ended = Proposal { stage: Stage::Refused(message.clone()), ..proposal.clone() };
-        if proposal.is_in_review && matches!(self.docket().save(&mut ended, None).await, Ok(true)) {
-            *proposal = ended;
-            self.access.engine().close_review(&proposal.id, State::Expired).await.ok();
-        }
-        Failure::refusal("55000", "writes.changed", message).with_detail(difference).hint(format!(
-        "Nothing was kept. {next} A value that differs in each run must be given as a parameter, \
-         or if a trigger sets it, be listed by the operator in new_by_nature."
-    ))
-    }
-
     /// The effect is fixed before any reviewer can see it.
     async fn ask_for_approval(
         &self,
@@ -268,6 +251,35 @@ pub(super) fn check_open(proposal: &Proposal) -> Result<(), Failure> {
     };
     Err(Failure::refusal("55000", "writes.proposal", format!("proposal {} {what}", proposal.id))
         .hint(hint))
+}
+
+const STEADYING: &str = "A value that differs in each run must be given as a parameter, \
+    or if a trigger sets it, be listed by the operator in new_by_nature.";
+
+pub(super) fn changed(proposal: &Proposal, difference: String) -> Failure {
+    let (what, next) = match proposal.is_in_review {
+        true => ("its reviewers were shown", "Propose it again, to have the new effect approved."),
+        false => {
+            ("its dry run showed", "Call dry_run again, and commit if the new effect is right.")
+        }
+    };
+    Failure::refusal(
+        "55000",
+        "writes.changed",
+        format!("the write would no longer have the effect that {what}"),
+    )
+    .with_detail(difference)
+    .hint(format!("Nothing was kept. {next} {STEADYING}"))
+}
+
+fn unsteady(difference: String) -> Failure {
+    Failure::refusal(
+        "55000",
+        "writes.changed",
+        "the effect of this write differs between two runs, so it cannot be approved",
+    )
+    .with_detail(difference)
+    .hint(STEADYING)
 }
 
 fn in_doubt(id: &str, cause: &Failure) -> Failure {

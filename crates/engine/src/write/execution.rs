@@ -8,8 +8,8 @@ use pgleash_gate::{
     ApprovedWrite, Context, INLINE_BYTES, Plan, Refusal, Scales, judge_write, redact,
 };
 use pgleash_ledger::store::Amount;
-use pgleash_upstream::Want;
 use pgleash_upstream::writer::{MAX_RESULT_BYTES, Outcome, Setback, Survey, Transaction};
+use pgleash_upstream::{ServerError, Want};
 
 use super::Clerk;
 use super::effect::{Effect, rows};
@@ -311,17 +311,18 @@ impl Clerk<'_> {
             }
             // A trigger is given whole rows, and may quote any of them.
             Setback::Server(_, error)
-                if error.has_context
-                    && write.runs_foreign_code
-                    && write.has_hidden_columns
-                    && !error.is_circumstantial() =>
+                if error.has_context && write.runs_foreign_code && write.has_hidden_columns =>
             {
                 let (policy, cause) = (&self.access.agent.policy.name, error.to_string());
                 tracing::info!("policies.{policy}.writes: a write has failed: {}", redact(&cause));
-                let message = "pgleash: a trigger or function has stopped this write, in words that may quote a hidden column";
-                return Failure::postgres(&error.code, message)
-                    .hint("The operator finds them in the proxy's log.")
-                    .into();
+                Box::new(ServerError {
+                    code: error.code,
+                    message:
+                        "pgleash: this write has failed, in words that may quote a hidden column"
+                            .to_owned(),
+                    hint: Some("The operator finds them in the proxy's log.".to_owned()),
+                    ..ServerError::default()
+                })
             }
             Setback::Server(_, error) => error,
             other => return failure(other).into(),

@@ -1,7 +1,7 @@
 //! Finds out what a write has done, in its open transaction. It returns its own rows; those of its
 //! cascades are looked up, and the server's counts tell of the rest.
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use pgleash_gate::{ApprovedWrite, Cascade, Catalog, Face, Novelty};
 use pgleash_policy::Operation;
 use pgleash_upstream::writer::{Outcome, Setback, Table as Rows, Tally, Transaction};
@@ -21,14 +21,14 @@ pub(super) async fn observe(
     let (write, span) = (transaction.write.clone(), Span::of(&outcome.times));
     let (mut changes, returned) =
         own_rows(std::mem::take(&mut outcome.returned), &write.faces[0], catalog);
-    let own = changes.len();
+    let (own, mut repeats) = (changes.len(), Vec::new());
     if write.has_side_effects {
         // A trigger or a key onto its own table may have changed them again.
         let all = Vec::from_iter(0..own);
         refresh(transaction, &write.faces[0], &mut changes, &all).await?;
-        follow_cascades(transaction, &write, &mut changes, max_rows).await?;
+        repeats = follow_cascades(transaction, &write, &mut changes, max_rows).await?;
     }
-    let (side_effects, hidden) = unshown(&outcome.tally, &changes, &write, catalog);
+    let (side_effects, hidden) = unshown(&outcome.tally, (&changes, &repeats), &write, catalog);
     let obstacle = misreading(&write, &changes[..own], &outcome.tally, &side_effects)
         .or(hidden.map(out_of_sight));
     for (at, change) in changes.iter_mut().enumerate() {
@@ -130,17 +130,19 @@ async fn refresh(
     Ok(found.into_iter().filter_map(renew).collect())
 }
 
+/// Returns the face of a row for each time that a further key has surely updated it.
 async fn follow_cascades(
     transaction: &mut Transaction,
     write: &ApprovedWrite,
     changes: &mut Vec<Change>,
     max_rows: u64,
-) -> Result<(), Setback> {
+) -> Result<Vec<usize>, Setback> {
     let identity = |it: &Change| {
         let (key, row) = write.faces[it.table].key.as_ref().zip(it.before.as_ref())?;
         Some((it.table, Vec::from_iter(key.iter().map(|at| row[*at].clone()))))
     };
-    let mut seen: HashSet<_> = changes.iter().filter_map(identity).collect();
+    let places = changes.iter().enumerate().filter_map(|(at, it)| Some((identity(it)?, at)));
+    let (mut seen, own, mut repeats) = (HashMap::from_iter(places), changes.len(), Vec::new());
     let mut generation = 0..changes.len();
     while !generation.is_empty() && changes.len() as u64 <= max_rows {
         for (number, cascade) in write.cascades.iter().enumerate() {
@@ -157,25 +159,46 @@ async fn follow_cascades(
             let expect = |(parent, record): (usize, String)| {
                 Some(expected(cascade, changes.get(parent)?, image(&record, face.columns.len())))
             };
-            let unseen = past
-                .into_iter()
-                .filter_map(expect)
-                .filter(|it| !identity(&it.0).is_some_and(|it| seen.contains(&it)));
-            let (mut found, doomed): (Vec<_>, Vec<_>) = unseen.unzip();
+            let (mut found, mut doomed) = (Vec::new(), Vec::new());
+            for (change, is_doomed) in past.into_iter().filter_map(expect) {
+                match identity(&change).and_then(|it| seen.get(&it)) {
+                    Some(&at) if at >= own && is_work_of(write, number, &changes[at]) => {
+                        repeats.push(cascade.child)
+                    }
+                    Some(_) => {}
+                    None => {
+                        found.push(change);
+                        doomed.push(is_doomed);
+                    }
+                }
+            }
             let all = Vec::from_iter(0..found.len());
             let present = refresh(transaction, face, &mut found, &all).await?;
             for (at, mut change) in found.into_iter().enumerate() {
                 change.after.take_if(|_| !present.contains(&at));
                 // One that is gone for another cause is left to that, or to the counts.
                 if change.after != change.before && (change.after.is_some() || doomed[at]) {
-                    seen.extend(identity(&change));
+                    seen.extend(identity(&change).map(|it| (it, changes.len())));
                     changes.push(change);
                 }
             }
         }
         generation = generation.end..changes.len();
     }
-    Ok(())
+    Ok(repeats)
+}
+
+/// Whether the row differs in a column that no cascade but this one sets.
+fn is_work_of(write: &ApprovedWrite, number: usize, change: &Change) -> bool {
+    let Some((old, new)) = change.before.as_ref().zip(change.after.as_ref()) else { return false };
+    let setters = |at: &usize| {
+        write
+            .cascades
+            .iter()
+            .filter(|it| it.child == change.table && it.columns.contains(at))
+            .count()
+    };
+    write.cascades[number].columns.iter().any(|at| old[*at] != new[*at] && setters(at) == 1)
 }
 
 fn sets_off(cascade: &Cascade, change: &Change) -> bool {
@@ -214,7 +237,7 @@ fn expected(cascade: &Cascade, parent: &Change, before: Image) -> (Change, bool)
 
 fn unshown(
     tally: &Tally,
-    changes: &[Change],
+    (changes, repeats): (&[Change], &[usize]),
     write: &ApprovedWrite,
     catalog: &Catalog,
 ) -> (Vec<SideEffect>, Option<String>) {
@@ -239,10 +262,8 @@ fn unshown(
         // The server counts a row that moves to another partition as deleted and inserted.
         let moved = shown("update").saturating_sub(updated).min(inserted).min(deleted);
         let rest = [inserted - moved, updated.saturating_sub(shown("update")), deleted - moved];
-        // The server counts a row each time that a key, or the statement itself, changes it.
-        let causes =
-            write.cascades.iter().filter(|it| it.child == at).count() + usize::from(at == 0);
-        let repeats = (shown("update") + shown("delete")) * (causes as u64).saturating_sub(1);
+        // The server counts a row each time that a key changes it.
+        let repeats = repeats.iter().filter(|it| **it == at).count() as u64;
         if face.tables.iter().any(|oid| is_hidden(oid, rest, repeats)) {
             hidden = Some(face.name.to_string());
         }

@@ -142,8 +142,9 @@ impl Docket {
             proposal: StoredProposal { document, version: proposal.version },
             due_at: due_at.and_then(|it| Timestamp::from_millisecond(it).ok()),
             review_revision,
-            // All that follows a claim can be learnt again from Postgres.
-            is_durable: matches!(proposal.stage, Stage::Committing(_)),
+            // All that follows a claim can be learnt again from Postgres. A proposal that starts
+            // with one cannot be left open by its loss.
+            is_durable: matches!(proposal.stage, Stage::Committing(_)) && proposal.version > 0,
         };
         let is_saved = self.with(move |store| store.change_proposal(&change)).await?;
         proposal.version += i64::from(is_saved);

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use pgleash_gate::{MASK, Verb, is_secret, redact, secret_parameters};
 use serde_json::Value as Json;
 
-use super::commit::check_open;
+use super::commit::{changed, check_open};
 use super::difference::difference;
 use super::proposal::{Proposal, Stage};
 use super::{Clerk, Order};
 use crate::Failure;
-use crate::review::{MAX_QUERY_BYTES, Origin, checked_note};
+use crate::review::{MAX_QUERY_BYTES, Origin, State, checked_note};
 
 /// So much is stored of a statement that was refused. The audit log has all of it.
 const REFUSED_BYTES: usize = 2000;
@@ -36,20 +36,37 @@ impl Clerk<'_> {
         self.sheet.lock().take_up(&proposal);
         let proposal = held.insert(proposal);
         let outcome = match verb {
-            Verb::DryRun => return self.dry_run(proposal).await,
-            Verb::Propose => self.propose(proposal).await,
-            _ => self.commit(proposal).await,
+            Verb::DryRun => self.dry_run(proposal).await,
+            Verb::Propose => {
+                self.propose(proposal).await.map(|()| self.answer(proposal, proposal.state(), None))
+            }
+            _ => {
+                self.commit(proposal).await.map(|()| self.answer(proposal, proposal.state(), None))
+            }
         };
-        if let (Err(failure), 0) = (&outcome, proposal.version) {
-            proposal.stage = Stage::Refused(format!(
-                "{:.REFUSED_BYTES$}",
-                failure.message().trim_start_matches("pgleash: ")
-            ));
-            proposal.sql.truncate(proposal.sql.floor_char_boundary(REFUSED_BYTES));
-            proposal.params.retain(|_| false);
-            self.docket().save(proposal, None).await.ok();
+        match &outcome {
+            Err(failure) if proposal.version == 0 => {
+                proposal.stage = refused(failure);
+                proposal.sql.truncate(proposal.sql.floor_char_boundary(REFUSED_BYTES));
+                proposal.params.clear();
+                self.docket().save(proposal, None).await.ok();
+            }
+            Err(failure) if proposal.is_in_review && comes_of_the_rows(failure) => {
+                self.retire(proposal, failure).await?
+            }
+            _ => {}
         }
-        outcome.map(|()| self.answer(proposal, proposal.state(), None))
+        outcome
+    }
+
+    /// Were its rows to change back, it could be kept beside the one that is proposed in its place.
+    async fn retire(&self, proposal: &mut Proposal, failure: &Failure) -> Result<(), Failure> {
+        let mut ended = Proposal { stage: refused(failure), ..proposal.clone() };
+        if !matches!(proposal.stage, Stage::Open) || !self.docket().save(&mut ended, None).await? {
+            return Err(overtaken(proposal));
+        }
+        *proposal = ended;
+        self.access.engine().close_review(&proposal.id, State::Expired).await
     }
 
     fn draft(
@@ -130,7 +147,7 @@ impl Clerk<'_> {
         execution.transaction.roll_back().await;
         if let Some(reviewed) = proposal.shown.as_ref().filter(|_| proposal.is_in_review) {
             return match difference(reviewed, &execution.effect) {
-                Some(difference) => Err(self.changed(proposal, difference).await),
+                Some(difference) => Err(changed(proposal, difference)),
                 None => Ok(self.answer(
                     proposal,
                     self.state_of(proposal).await?.0,
@@ -140,12 +157,38 @@ impl Clerk<'_> {
         }
         proposal.shown = Some(execution.effect);
         if !self.docket().save(proposal, None).await? {
-            let message = format!(
-                "pgleash: another call has changed proposal {} during this dry run",
-                proposal.id
-            );
-            return Err(Failure::postgres("40001", message).hint("Try again."));
+            return Err(overtaken(proposal));
         }
         Ok(self.answer(proposal, proposal.state(), None))
     }
+}
+
+fn refused(failure: &Failure) -> Stage {
+    Stage::Refused(format!("{:.REFUSED_BYTES$}", failure.message().trim_start_matches("pgleash: ")))
+}
+
+/// And not of the moment, the policy or the schema.
+fn comes_of_the_rows(failure: &Failure) -> bool {
+    match failure.rule() {
+        Some(rule) => [
+            "writes.changed",
+            "writes.max_rows",
+            "writes.table",
+            "writes.assertions",
+            "row_security",
+            "size",
+        ]
+        .contains(&rule),
+        None => {
+            ["21", "22", "23", "44", "P0"].iter().any(|class| failure.code().starts_with(class))
+        }
+    }
+}
+
+fn overtaken(proposal: &Proposal) -> Failure {
+    Failure::postgres(
+        "40001",
+        format!("pgleash: another call has changed proposal {} meanwhile", proposal.id),
+    )
+    .hint("Repeat this call, with the same id.")
 }

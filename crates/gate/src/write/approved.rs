@@ -27,7 +27,7 @@ pub struct ApprovedWrite {
     pub has_side_effects: bool,
     /// It runs a trigger, a rule or a function that was allowed by name.
     pub runs_foreign_code: bool,
-    /// A trigger can keep a row from being written.
+    /// A trigger can keep a row of the target from being written.
     pub may_skip_rows: bool,
     /// Some column of a table that it may change is kept from the agent.
     pub has_hidden_columns: bool,

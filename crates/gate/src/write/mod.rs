@@ -175,7 +175,7 @@ impl<'a> Scene<'a> {
                 .iter()
                 .map(|it| it.oid)
                 .collect(),
-            may_skip_rows: consequences.may_skip_rows,
+            may_skip_rows: faces[0].tables.iter().any(|it| consequences.vetoable.contains(it)),
             has_hidden_columns: written()
                 .filter(|it| it.kind != 'v')
                 .any(|table| !faces.iter().any(|it| it.is_whole && it.tables.contains(&table.oid))),

@@ -34,7 +34,8 @@ pub(super) struct Consequences<'a> {
     /// Each with the table that it refers to.
     pub cascades: Vec<(Oid, &'a ForeignKey)>,
     pub runs_foreign_code: bool,
-    pub may_skip_rows: bool,
+    /// Those with a trigger that can keep a row from being written.
+    pub vetoable: BTreeSet<Oid>,
     /// All that its definitions lead to.
     pub references: Vec<Reference>,
 }
@@ -150,7 +151,9 @@ impl<'a> Tracer<'_, 'a> {
         };
         let triggers =
             parts.triggers.iter().filter(|it| it.fires_on(event.operation) && is_due(&it.columns));
-        self.found.may_skip_rows |= triggers.clone().any(|it| it.is_before_row());
+        self.found
+            .vetoable
+            .extend(triggers.clone().any(|it| it.is_before_row()).then_some(relation.oid));
         let triggers = triggers.map(|it| {
             ("trigger", &it.name, it.is_instead(), "writes.allow_triggers", &writes.allow_triggers)
         });

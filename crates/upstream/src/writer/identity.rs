@@ -6,8 +6,9 @@ use super::Writer;
 use crate::backend::Backend;
 use crate::{UpstreamError, catalog};
 
-/// A standby gives the same as its primary.
-const IDENTITY: &str = "select pg_catalog.concat_ws('/', system_identifier, pg_catalog.current_database()) from pg_catalog.pg_control_system()";
+/// A standby gives the same as its primary, and so does a server that was restored from its backup.
+const LINEAGE: &str = "system_identifier, pg_catalog.current_database()";
+const START: &str = ", extract(epoch from pg_catalog.pg_postmaster_start_time())";
 
 impl Writer {
     pub(super) async fn check_identity(&self, backend: &mut Backend) -> Result<(), UpstreamError> {
@@ -16,8 +17,16 @@ impl Writer {
             return Ok(());
         }
         let reader = self.readers.authority().unwrap_or(primary).client("pgleash").await?;
-        let theirs: String = reader.query_typed_one(IDENTITY, &[]).await?.try_get(0)?;
-        match catalog::ask(backend, IDENTITY, None).await? == theirs {
+        let is_standby = reader
+            .query_typed_one("select pg_catalog.pg_is_in_recovery()", &[])
+            .await?
+            .try_get(0)?;
+        let start = if is_standby { "" } else { START };
+        let sql = format!(
+            "select pg_catalog.concat_ws('/', {LINEAGE}{start}) from pg_catalog.pg_control_system()"
+        );
+        let theirs: String = reader.query_typed_one(&sql, &[]).await?.try_get(0)?;
+        match catalog::ask(backend, &sql, None).await? == theirs {
             true => Ok(()),
             false => Err(UpstreamError::OtherDatabase(own.into())),
         }
