@@ -267,7 +267,6 @@ update typed set many = '{1}' where id = 1
 insert into typed (id) values (9)
 
 [writes.allow_cascades]
-update jobs set is_done = true where id = 1
 delete from teams where id = 1
 delete from teams where false
 update teams set id = 9 where id = 1
@@ -285,6 +284,7 @@ update split set id = 50 where id = 1
 insert into ruled (id) values (9)
 
 [writes.table]
+update jobs set is_done = true where id = 1
 insert into open_tickets (id) values (1) on conflict (tenant, id) do update set remark = 'x'
 insert into coded (code, n) values ('ME1', 7) on conflict (code) do update set code = 'ME9', n = 8
 insert into rekeyed (id) values (1) on conflict (tenant, id) do update set body = 'x'

@@ -200,7 +200,10 @@ async fn the_dry_run_is_the_real_change_and_a_refusal_is_none() {
                 Some("writes.allow_cascades" | "writes.allow_triggers") => {
                     error["message"].as_str().unwrap().contains(" other")
                 }
-                Some("writes.table") => direct.is_err(),
+                Some("writes.table") => {
+                    direct.is_err()
+                        || error["message"].as_str().unwrap().contains("takes for a deletion")
+                }
                 rule => rule == Some("writes.max_rows"),
             };
             assert!(is_justified, "{context}{error}");

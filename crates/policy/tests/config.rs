@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use pgleash_policy::{ByteSize, Config, ConfigError, Name, Policy, Secret};
+use pgleash_policy::{
+    ByteSize, Config, ConfigError, Name, Operation, Policy, Secret, WritableTable, Writes,
+};
 
 const SAMPLE: &str = include_str!("sample.toml");
 
@@ -39,11 +41,18 @@ fn name(schema: Option<&str>, name: &str) -> Name {
 #[test]
 fn the_sample_shows_the_defaults() {
     let config = parse(SAMPLE).unwrap();
+    let tickets = WritableTable {
+        name: name(Some("agent_api"), "tickets"),
+        columns: None,
+        operations: vec![Operation::Insert, Operation::Update, Operation::Delete],
+        new_by_nature: Vec::new(),
+    };
     let policy = Policy {
         name: "analyst".into(),
         databases: vec!["shop".into(), "events".into()],
         schemas: Some(vec!["agent_api".into()]),
         deny_tables: [name(Some("agent_api"), "salaries")].into_iter().collect(),
+        writes: Some(Writes { tables: vec![tickets], ..Writes::default() }),
         ..Policy::default()
     };
     assert_eq!(*config.policies["analyst"], policy);

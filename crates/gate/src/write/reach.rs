@@ -134,12 +134,21 @@ impl<'a> Tracer<'_, 'a> {
                     self.check_reactions(event, partition, scene.anatomy.parts(partition)?)?;
                 }
                 // From Postgres 15, a key onto the whole table takes that for an update.
-                self.follow_keys(&deletion, partition, |key| {
-                    !key.is_inherited || catalog.server_version() < 150_000
-                })?;
+                let is_set_off = |key: &&ForeignKey| {
+                    "cnd".contains(key.on_delete)
+                        && (!key.is_inherited || catalog.server_version() < 150_000)
+                };
+                if let Some(key) = scene.anatomy.parts(partition)?.cascades.iter().find(is_set_off)
+                {
+                    let why = format!(
+                        "could move a row to another partition, which the foreign key {} takes for a deletion",
+                        key.name
+                    );
+                    return Err(unfit(&catalog.name_of(relation), &why));
+                }
             }
         }
-        self.follow_keys(&event, relation, |_| true)
+        self.follow_keys(&event, relation)
     }
 
     fn check_reactions(&mut self, event: &Event, relation: &Relation, parts: &Parts) -> Result<()> {
@@ -266,14 +275,9 @@ impl<'a> Tracer<'_, 'a> {
         Ok(())
     }
 
-    fn follow_keys(
-        &mut self,
-        event: &Event<'a>,
-        relation: &'a Relation,
-        applies: impl Fn(&ForeignKey) -> bool,
-    ) -> Result<()> {
+    fn follow_keys(&mut self, event: &Event<'a>, relation: &'a Relation) -> Result<()> {
         let Scene { context, anatomy, writes, .. } = *self.scene;
-        for key in anatomy.parts(relation)?.cascades.iter().filter(|it| applies(it)) {
+        for key in &anatomy.parts(relation)?.cascades {
             let action = match event.operation {
                 Operation::Delete => key.on_delete,
                 Operation::Update
