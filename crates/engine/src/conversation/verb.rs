@@ -149,12 +149,9 @@ impl Conversation {
             let rows = list
                 .and_then(|field| answer[field].as_array().cloned())
                 .unwrap_or_else(|| vec![answer]);
-            portal
-                .usage
-                .lock()
-                .invocation
-                .iter_mut()
-                .for_each(|it| it.rows = Some(rows.clone().into()));
+            if let Some(invocation) = &mut portal.usage.lock().invocation {
+                invocation.rows = Some(rows.into());
+            }
         }
         let (mut usage, mut sent) = (portal.usage.lock(), 0);
         let Some(invocation) = &mut usage.invocation else { return Ok(()) };

@@ -4,9 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pgleash_gate::{
-    ApprovedWrite, Context, INLINE_BYTES, Plan, Refusal, Scales, judge_write, redact,
-};
+use pgleash_gate::{ApprovedWrite, INLINE_BYTES, Plan, Refusal, Scales, judge_write, redact};
 use pgleash_ledger::store::Amount;
 use pgleash_upstream::writer::{MAX_RESULT_BYTES, Outcome, Setback, Survey, Transaction};
 use pgleash_upstream::{ServerError, Want};
@@ -172,16 +170,9 @@ impl Clerk<'_> {
             (self.search_path().to_owned(), proposal.origin.settings.get("search_path").cloned());
         let judge = move || {
             let on = |setting: &str| {
-                let (catalog, search_path) =
-                    (&*survey.catalog, &survey.catalog.search_path(&survey.role, setting));
-                let context = Context {
-                    policy: &agent.policy,
-                    catalog,
-                    search_path,
-                    fixed: &agent.settings,
-                    param_types: &[],
-                };
-                judge_write(&sql, &context, &survey.anatomy)
+                survey.in_context(&agent.policy, &agent.settings, setting, |context, anatomy| {
+                    judge_write(&sql, context, anatomy)
+                })
             };
             // A trigger finds its tables on the search path, so a client must not choose that.
             match (own.as_deref().map(on).transpose()?, on(&usual)) {

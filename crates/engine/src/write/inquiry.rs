@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use pgleash_gate::{Context, Offer};
+use pgleash_gate::Offer;
 use pgleash_policy::Operation;
 use serde_json::{Map, Value as Json, json};
 
@@ -26,16 +26,7 @@ impl Clerk<'_> {
             self.search_path().to_owned(),
         );
         let offers = self.access.agent.parse_elsewhere(0, move || {
-            let (catalog, search_path) =
-                (&*survey.catalog, &survey.catalog.search_path(&survey.role, &setting));
-            let context = Context {
-                policy: &agent.policy,
-                catalog,
-                search_path,
-                fixed: &agent.settings,
-                param_types: &[],
-            };
-            pgleash_gate::discover(&context, &survey.anatomy)
+            survey.in_context(&agent.policy, &agent.settings, &setting, pgleash_gate::discover)
         });
         let mut offers = offers.await??;
         if let Some(wanted) = table {

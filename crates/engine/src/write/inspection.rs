@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::error::Error;
 
-use pgleash_gate::{Context, discover};
+use pgleash_gate::discover;
 use pgleash_policy::Config;
 use pgleash_upstream::UpstreamError;
 use pgleash_upstream::writer::{Scope, Setback};
@@ -52,16 +52,11 @@ async fn inspect(config: &Config, visitor: &Visitor) -> Result<Vec<String>, Box<
         survey => survey?,
     };
     let setting = fixed.get("search_path").unwrap_or(&reader.profile.search_path);
-    let (catalog, search_path) =
-        (&*survey.catalog, &survey.catalog.search_path(&survey.role, setting));
     let mut found = Vec::from_iter(
         (survey.role == reader.role())
             .then(|| "the writer is the reading role, which must not be able to write".to_owned()),
     );
-    for offer in discover(
-        &Context { policy, catalog, search_path, fixed, param_types: &[] },
-        &survey.anatomy,
-    )? {
+    for offer in survey.in_context(policy, fixed, setting, discover)? {
         let table = &offer.table;
         found.extend(offer.refused.iter().map(|(operation, why)| {
             format!(

@@ -74,7 +74,7 @@ impl Clerk<'_> {
         Order { text, params, note, settings, .. }: Order,
     ) -> Result<Proposal, Failure> {
         let sql = text.unwrap_or_default();
-        let is_labelled = |at: usize| secret_parameters(&sql).contains(&(at + 1));
+
         let texts = || params.iter().flatten().chain([&sql]);
         let size: usize = texts().map(|it| it.len() + 4).sum();
         self.sheet.lock().sql = sql[..sql.floor_char_boundary(MAX_QUERY_BYTES)].to_owned();
@@ -93,18 +93,16 @@ impl Clerk<'_> {
                 "Postgres's text cannot hold the character U+0000",
             ));
         }
-        if matches!(redact(&sql), Cow::Owned(_))
-            || !secret_parameters(&sql).is_empty()
-            || params.iter().flatten().any(|it| is_secret(it))
-        {
+        let (redacted, labelled) = (redact(&sql), secret_parameters(&sql));
+        let secret = params.iter().position(|it| it.as_deref().is_some_and(is_secret));
+        if matches!(redacted, Cow::Owned(_)) || !labelled.is_empty() || secret.is_some() {
             let masked = params.iter().enumerate().take(100).map(|(at, it)| {
-                it.as_ref()
-                    .map(|it| if is_secret(it) || is_labelled(at) { MASK } else { it }.to_owned())
+                it.as_ref().map(|it| {
+                    if is_secret(it) || labelled.contains(&(at + 1)) { MASK } else { it }.to_owned()
+                })
             });
             self.sheet.lock().params = masked.collect();
-            let place = params.iter().position(|it| it.as_deref().is_some_and(is_secret));
-            let place =
-                place.map_or_else(|| redact(&sql).into_owned(), |at| format!("${}", at + 1));
+            let place = secret.map_or_else(|| redacted.into_owned(), |at| format!("${}", at + 1));
             let message =
                 "the write holds what looks like a password or a key, which no record may keep";
             return Err(Failure::refusal("42501", "writes.secret", message)

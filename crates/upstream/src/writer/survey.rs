@@ -3,13 +3,14 @@
 //! A write's own snapshot is older than its locks, so another backend takes the digest. One over the whole
 //! catalog would take many times as long as the write.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use pgleash_gate::{Anatomy, Catalog, Footprint};
-use pgleash_policy::Writes;
+use pgleash_gate::{Anatomy, Catalog, Context, Footprint};
+use pgleash_policy::{Policy, Writes};
 
 use super::Writer;
 use super::line::{Line, Setback};
@@ -34,7 +35,7 @@ pub struct Scope {
 
 pub struct Survey {
     pub catalog: Arc<Catalog>,
-    pub anatomy: Anatomy,
+    anatomy: Anatomy,
     /// The writing role.
     pub role: String,
     anatomy_text: String,
@@ -59,6 +60,19 @@ impl Scope {
 }
 
 impl Survey {
+    /// Runs `work` of the gate's as the writing role, on that search path.
+    pub fn in_context<T>(
+        &self,
+        policy: &Arc<Policy>,
+        fixed: &BTreeMap<String, String>,
+        search_path: &str,
+        work: impl FnOnce(&Context, &Anatomy) -> T,
+    ) -> T {
+        let (catalog, search_path) =
+            (&*self.catalog, &self.catalog.search_path(&self.role, search_path));
+        work(&Context { policy, catalog, search_path, fixed, param_types: &[] }, &self.anatomy)
+    }
+
     pub fn digest_of(&self, footprint: &Footprint) -> Option<String> {
         self.digests.lock().get(footprint).cloned()
     }
