@@ -9,7 +9,7 @@ enter_scratch() {
     trap 'exit 130' INT TERM HUP
     chmod 711 "$scratch"
     cd "$scratch" || exit
-    PATH=$PGLEASH_TEST_PG_BIN:$PATH
+    PATH=${PGLEASH_TEST_PG_BIN:+$PGLEASH_TEST_PG_BIN:}$PATH
     # Settings meant for the user's own servers must not reach ours.
     local name
     for name in $(compgen -e PG); do
@@ -76,7 +76,7 @@ start_daemon() {
     shift 2
     "$@" &>"$log" </dev/null &
     daemon=$!
-    for _ in {1..600}; do
+    for _ in {1..2400}; do
         "$check" &>/dev/null && return
         kill -0 "$daemon" 2>/dev/null || break
         sleep 0.1

@@ -28,6 +28,14 @@ install_packages() {
         fail "could not install them; as root, run: apt-get install $*"
 }
 
+# install_from_conda PREFIX PACKAGE...
+install_from_conda() {
+    has micromamba || has mamba || has conda ||
+        fail "conda-forge has ${*:2}: install micromamba, mamba or conda, then run this again"
+    "$(command -v micromamba || command -v mamba || command -v conda)" \
+        create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" >&2
+}
+
 has_libclang() {
     local folder
     for folder in "${LIBCLANG_PATH-}" /usr/lib/llvm-*/lib /usr/lib /usr/lib64 /Library/Developer/CommandLineTools/usr/lib; do

@@ -88,6 +88,10 @@ impl ConfigSource {
                 file.listed = Inventory::parse(&self.text(&file.path)?, &file.path)?.into();
             }
         }
+        let models = config.lakes.values_mut().filter_map(|lake| lake.semantic_model.as_mut());
+        for model in models.filter(|_| !self.overrides.skip_credentials) {
+            model.text = self.text(&model.path)?.into();
+        }
         self.overrides.running.clone_from(&config.console.keys);
         Ok(config)
     }

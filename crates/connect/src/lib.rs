@@ -31,5 +31,5 @@ pub use password::{Password, ScramKeys, VERIFIER_PREFIX, scram_mask};
 pub use stamp::Stamp;
 pub use stream::Stream;
 pub use throttle::Throttle;
-pub use tls::{TlsError, certified_name, describe_tls, server_tls};
+pub use tls::{TlsError, certified_name, describe_tls, provider, server_tls};
 pub use web::{WebError, WebServer};

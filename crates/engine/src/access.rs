@@ -15,10 +15,7 @@ use crate::directory::Terms;
 use crate::interrupt::Interrupt;
 use crate::registration::Registration;
 use crate::status::Status;
-use crate::{Encoding, Engine, Failure, Visitor, bulk};
-
-/// What a record takes beside its SQL, parameters and message.
-const RECORD_OVERHEAD: usize = 320;
+use crate::{Encoding, Engine, Failure, Visitor};
 
 pub(crate) struct Access {
     pub registration: Registration,
@@ -134,23 +131,8 @@ impl Access {
         self.registration.record()
     }
 
-    /// Writes `record` to the audit log, out of the agent's allowance.
     pub fn write(&self, record: &Record, now: Instant) -> Result<(), Failure> {
-        let parameters: usize =
-            record.params.iter().map(|value| 4 + value.as_ref().map_or(0, String::len)).sum();
-        let effect = record.write.map_or(0, |it| it.to_string().len());
-        let size = RECORD_OVERHEAD
-            + effect
-            + record.sql.len()
-            + record.message.map_or(0, str::len)
-            + parameters;
-        if !record.observed {
-            self.agent.spend_on_record(size, now);
-        }
-        self.agent.spacing.note_work(now);
-        self.status().note(record);
-        bulk::in_place(size, || self.engine().audit.record(record))
-            .map_err(|_| Failure::unrecorded())
+        self.registration.write(&self.agent, record, now)
     }
 
     /// Until when a message of this size must wait for the sake of other agents.

@@ -17,6 +17,8 @@ use crate::principal::Principal;
 use crate::spacing::Spacing;
 use crate::{Failure, bulk};
 
+const SCANS_AT_ONCE: usize = 4;
+
 /// As one config declares it. A reload makes a successor.
 #[derive(Clone)]
 pub(crate) struct Agent {
@@ -34,6 +36,8 @@ pub(crate) struct Agent {
     pub account: Option<Arc<Account>>,
     /// One large statement is parsed at a time, so that an agent can keep only one core busy.
     parser: Arc<Semaphore>,
+    /// Its turns in lakes, so that it cannot take all that there are.
+    pub scans: Arc<Semaphore>,
     pub spacing: Arc<Spacing>,
     rate: Arc<DefaultDirectRateLimiter>,
     tool_rate: Arc<DefaultDirectRateLimiter>,
@@ -61,6 +65,7 @@ impl Agent {
             account: policy.budget.map(Account::new).map(Arc::new),
             pooling: declared.pooling.clone(),
             parser: Arc::new(Semaphore::new(1)),
+            scans: Arc::new(Semaphore::new(SCANS_AT_ONCE)),
             spacing: Arc::default(),
             rate: Arc::new(RateLimiter::direct(Quota::per_minute(policy.queries_per_minute))),
             audit: Arc::new(Allowance::per_minute(policy.audit_bytes_per_minute.as_u64())),
@@ -82,6 +87,7 @@ impl Agent {
             next.account = Some(account.clone());
         }
         (next.parser, next.spacing) = (self.parser.clone(), self.spacing.clone());
+        next.scans = self.scans.clone();
         if policy.queries_per_minute == self.policy.queries_per_minute {
             next.rate = self.rate.clone();
         }

@@ -96,6 +96,16 @@ impl Failure {
         Self::refusal("42501", "sql", "this agent's policy does not let it send SQL (sql = false)")
     }
 
+    pub fn lake_has_no_sql() -> Self {
+        Self::refusal("42501", "sql", "this database is a lake, which takes no SQL")
+            .hint("Use the tools describe_tables, read_rows and query_metrics, over MCP or JSON.")
+    }
+
+    /// A limit that a lake's store has met.
+    pub fn over_limit(rule: &'static str, message: &str) -> Self {
+        Self::refusal("54000", rule, format!("{message} ({rule})")).by(rule, Outcome::Limit)
+    }
+
     pub(crate) fn paused(waited: Duration) -> Self {
         let waited = humantime::format_duration(waited);
         let message = format!("the operator has paused the database; waited {waited} (paused)");

@@ -37,7 +37,10 @@ mod status;
 mod visitor;
 pub mod write;
 
-pub use call::{Caller, Column, Extent, Inspection, Parameter, Reader, Rows, policy_for_tools};
+pub use call::{
+    Caller, Column, Extent, Inspection, LakeView, Parameter, Reader, Rows, Scan, Vantage,
+    policy_for_tools,
+};
 pub use console::{Console, PGBOUNCER_VERSION, VERSION};
 pub use directory::{
     AgentFigures, Census, ClientFigures, DatabaseFigures, USAGE_MINUTES, Usage, unmatched_names,

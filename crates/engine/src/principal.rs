@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use pgleash_policy::{Agent, Config, Policy};
+use pgleash_policy::{Agent, Config, Policy, Scope};
 
 use crate::directory::no_such_database;
 use crate::{Failure, Visitor};
@@ -67,6 +67,14 @@ impl Principal {
             return Err(Failure::refusal("42501", "databases", message)
                 .hint(format!("It may use: {}.", policy.databases.join(", "))));
         }
+        if config.lakes.contains_key(database) {
+            self.scope(policy)?;
+            return visitor
+                .tool
+                .as_ref()
+                .map(|_| database.clone())
+                .ok_or_else(Failure::lake_has_no_sql);
+        }
         let refuse = |message: &str| Failure::refusal("42501", "tenant", message);
         match (config.tenancy(database), &self.tenant) {
             (Some(tenancy), Some(tenant)) => tenancy.check(tenant).map_err(refuse)?,
@@ -81,6 +89,12 @@ impl Principal {
         }
         let site = config.site_name(database, self.tenant.as_deref());
         config.has_site(&site).then_some(site).ok_or_else(|| no_such_database(database))
+    }
+
+    /// What it may read of a lake.
+    pub fn scope(&self, policy: &Policy) -> Result<Scope, Failure> {
+        let scope = Scope::of(policy, self.tenant.as_deref());
+        scope.map_err(|why| Failure::refusal("42501", "tenant", why))
     }
 
     /// Whether the config itself has it.

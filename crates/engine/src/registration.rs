@@ -6,11 +6,16 @@ use std::time::Duration;
 
 use pgleash_ledger::{Event, Record};
 use pgleash_policy::Mode;
+use tokio::time::Instant;
 
+use crate::agent::Agent;
 use crate::interrupt::Interrupt;
 use crate::principal::Principal;
 use crate::status::Status;
-use crate::{Engine, Failure, Visitor};
+use crate::{Engine, Failure, Visitor, bulk};
+
+/// What a record takes beside its SQL, parameters and message.
+const RECORD_OVERHEAD: usize = 320;
 
 /// What the directory knows of a connection.
 pub(crate) struct Client {
@@ -62,6 +67,24 @@ impl Registration {
             tenant: self.client.principal.tenant.as_deref(),
             ..record
         }
+    }
+
+    /// Writes `record` to the audit log, out of the agent's allowance.
+    pub fn write(&self, agent: &Agent, record: &Record, now: Instant) -> Result<(), Failure> {
+        let parameters: usize =
+            record.params.iter().map(|value| 4 + value.as_ref().map_or(0, String::len)).sum();
+        let effect = record.write.map_or(0, |it| it.to_string().len());
+        let size = RECORD_OVERHEAD
+            + effect
+            + record.sql.len()
+            + record.message.map_or(0, str::len)
+            + parameters;
+        if !record.observed {
+            agent.spend_on_record(size, now);
+        }
+        agent.spacing.note_work(now);
+        self.client.status.note(record);
+        bulk::in_place(size, || self.engine.audit.record(record)).map_err(|_| Failure::unrecorded())
     }
 
     pub fn logged_in(&self) {

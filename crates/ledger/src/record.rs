@@ -87,6 +87,9 @@ pub struct Record<'a> {
     pub types: &'a [u32],
     #[serde(skip_serializing_if = "is_default")]
     pub so_far: SoFar,
+    /// The bytes that a query has read from a lake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scanned: Option<u64>,
     /// The proposal that it is about: its id, state, checks and effect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub write: Option<&'a serde_json::Value>,

@@ -6,6 +6,7 @@ mod audit;
 mod check;
 mod doctor;
 mod init;
+mod lakes;
 mod provision;
 mod review;
 mod serve;

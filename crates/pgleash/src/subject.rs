@@ -27,7 +27,12 @@ impl Subject {
             found => found?,
         };
         let unlisted = self.database.as_ref().filter(|_| config.fallback_database.is_some());
-        let served = config.databases.keys().chain(unlisted).filter(|_| policy.any_database);
+        let served = config
+            .databases
+            .keys()
+            .chain(config.lakes.keys())
+            .chain(unlisted)
+            .filter(|_| policy.any_database);
         let database =
             choose("database", self.database.as_ref(), policy.databases.iter().chain(served))?
                 .to_owned();

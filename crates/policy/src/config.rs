@@ -9,8 +9,8 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::{
-    AgentPooling, Authentication, InventoryFile, Issuer, Listen, Policy, Pooling, Secret, Tenancy,
-    Writer,
+    AgentPooling, Authentication, InventoryFile, Issuer, Lake, Listen, Policy, Pooling, Secret,
+    Tenancy, Writer,
 };
 
 /// The name under which clients reach the admin console.
@@ -23,6 +23,8 @@ pub struct Config {
     pub log: Log,
     pub audit: Audit,
     pub databases: BTreeMap<String, Database>,
+    /// The databases that are not Postgres. No name is in both.
+    pub lakes: BTreeMap<String, Lake>,
     pub policies: BTreeMap<String, Arc<Policy>>,
     pub agents: BTreeMap<String, Agent>,
     pub issuers: BTreeMap<String, Arc<Issuer>>,
@@ -193,7 +195,11 @@ impl Config {
         if let Some(database) = self.databases.get(name) {
             return Some(Cow::Borrowed(database));
         }
-        let is_free = |_: &_| name != CONSOLE_DATABASE && self.tenant_site(name).is_none();
+        let is_free = |_: &_| {
+            name != CONSOLE_DATABASE
+                && !self.lakes.contains_key(name)
+                && self.tenant_site(name).is_none()
+        };
         let fallback = self.fallback_database.as_ref().filter(is_free)?;
         let mut database = Cow::Borrowed(&fallback.template);
         if let (Secret::Literal(dsn), false) = (&fallback.template.primary, fallback.has_dbname) {
@@ -238,11 +244,12 @@ impl Config {
     pub fn check_tenant(&self, policy: &Policy, tenant: Option<&str>) -> Result<(), String> {
         let tenancies = || policy.databases.iter().filter_map(|name| self.tenancy(name));
         let has_tenants = tenancies().next().is_some()
-            || policy.any_database && self.databases.values().any(|it| it.tenancy.is_some());
+            || policy.any_database && self.databases.values().any(|it| it.tenancy.is_some())
+            || self.lakes.keys().any(|it| policy.admits(it) && self.is_tenants_lake(policy, it));
         if !policy.sets_tenant() && !has_tenants {
             // The agent would seem to be confined, and read every tenant's rows.
             return Err(format!(
-                "a tenant would restrict nothing: the policy {} has no {{tenant}} in its settings and no database with tenants",
+                "a tenant would restrict nothing: the policy {} has no {{tenant}} in its settings or lake, and no database with tenants",
                 policy.name
             ));
         }
@@ -255,7 +262,8 @@ impl Config {
 
     /// Whether an agent under `policy` can do nothing without a tenant.
     pub fn needs_tenant(&self, policy: &Policy) -> bool {
-        let has_tenants = |database: &String| self.tenancy(database).is_some();
+        let has_tenants =
+            |name: &String| self.tenancy(name).is_some() || self.is_tenants_lake(policy, name);
         policy.sets_tenant()
             || !policy.databases.is_empty() && policy.databases.iter().all(has_tenants)
     }
@@ -275,6 +283,7 @@ impl Default for Config {
             log: Log::default(),
             audit: Audit::default(),
             databases: BTreeMap::new(),
+            lakes: BTreeMap::new(),
             policies: BTreeMap::new(),
             agents: BTreeMap::new(),
             issuers: BTreeMap::new(),

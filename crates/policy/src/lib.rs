@@ -5,6 +5,7 @@ mod config;
 mod ini;
 mod inventory;
 mod issuer;
+mod lake;
 mod listen;
 mod name;
 mod parse;
@@ -29,6 +30,7 @@ pub use inventory::{
     Access, DateUnit, Inventory, InventoryFile, ListedColumn, ListedTable, Mask, Sensitivity,
 };
 pub use issuer::{ClaimRule, Issuer, Keys, TenantSource, is_private_url};
+pub use lake::{Area, Bucket, Lake, LakeTerms, Location, Scope, Trino};
 pub use listen::{
     ClientSslMode, ClientTls, DEFAULT_HTTP, DEFAULT_POSTGRES, Listen, SocketOptions, Tls,
     TlsVersions, UnixSocket,

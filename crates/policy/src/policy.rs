@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::tenancy::PLACEHOLDER;
-use crate::{Login, Names, Writer, Writes};
+use crate::{LakeTerms, Login, Names, Writer, Writes};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -37,6 +37,7 @@ pub struct Policy {
     pub audit_bytes_per_minute: ByteSize,
     pub mcp: McpLimits,
     pub plan: PlanLimits,
+    pub lake: LakeTerms,
     pub budget: Option<Budget>,
     /// For those of its agents that have none of their own.
     pub login: Option<Login>,
@@ -180,6 +181,7 @@ impl Default for Policy {
             audit_bytes_per_minute: audit_allowance(QUERIES_PER_MINUTE),
             mcp: McpLimits::default(),
             plan: PlanLimits::default(),
+            lake: LakeTerms::default(),
             budget: None,
             login: None,
             writer: None,

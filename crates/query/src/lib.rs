@@ -6,6 +6,7 @@
 mod check;
 mod cursor;
 mod filter;
+pub mod lake;
 mod logical;
 pub mod metric;
 mod mistake;
@@ -22,6 +23,6 @@ pub use logical::{Output, Query, Sort, SortKey, Term};
 pub use mistake::{Mistake, most_alike, nearest};
 pub use paging::Position;
 pub use request::{Aggregate, Condition, Direction, Function, Operator, Order, Page, ReadRows};
-pub use table::{Column, Family, Nature, Table};
+pub use table::{Column, Family, Nature, Table, find};
 pub use time::Clock;
 pub use value::Value;

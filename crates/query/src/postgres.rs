@@ -214,7 +214,7 @@ impl Writer<'_> {
     }
 }
 
-fn symbol(comparison: Comparison) -> &'static str {
+pub(crate) fn symbol(comparison: Comparison) -> &'static str {
     match comparison {
         Comparison::Eq => "=",
         Comparison::Ne => "<>",

@@ -28,6 +28,8 @@ pub struct Column {
     /// Of an enum.
     pub values: Vec<String>,
     pub is_nullable: bool,
+    /// Only a lake's dialects need it.
+    pub kind: crate::lake::Kind,
 }
 
 /// The types whose values a request must spell in a certain way.
@@ -101,7 +103,7 @@ impl Table {
 }
 
 /// The place of `name` among `names`: as it is spelled, or else the only one that differs in case.
-pub(crate) fn find<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
+pub fn find<'a>(name: &str, names: impl Iterator<Item = &'a str> + Clone) -> Option<usize> {
     names.clone().position(|known| known == name).or_else(|| {
         let mut alike = names.enumerate().filter(|(_, known)| known.eq_ignore_ascii_case(name));
         alike.next().filter(|_| alike.next().is_none()).map(|(at, _)| at)

@@ -3,15 +3,18 @@
 use std::sync::{Arc, OnceLock};
 
 use pgleash_engine::write::Order;
-use pgleash_engine::{Caller, Extent, Failure, Parameter, Reader, Rows, Visitor};
+use pgleash_engine::{Caller, Extent, Failure, Parameter, Reader, Rows, Vantage, Visitor};
 use pgleash_policy::Policy;
+use pgleash_query::lake::Statement;
 use pgleash_query::postgres::Compiled;
 use pgleash_query::{Mistake, nearest};
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use crate::lake::Lake;
+use crate::source::Source;
 use crate::transcript::transcript;
-use crate::{ToolError, Toolbox, arguments, relation};
+use crate::{ToolError, Toolbox, arguments};
 
 pub(crate) struct Call<'a> {
     pub toolbox: &'a Toolbox,
@@ -19,7 +22,7 @@ pub(crate) struct Call<'a> {
     pub tool: &'a str,
     /// With the caps of its `mcp` table in force.
     pub policy: Arc<Policy>,
-    pub reader: Reader,
+    pub source: Source,
     arguments: &'a Json,
     /// The rule that the record names, where the agent must not learn of it.
     hidden_rule: OnceLock<&'static str>,
@@ -34,10 +37,26 @@ impl<'a> Call<'a> {
         arguments: &'a Json,
         caller: Caller,
     ) -> Self {
-        let (tool, reader) = (visitor.tool.as_deref().unwrap_or_default(), caller.reader());
-        let policy = reader.policy().clone();
+        let source = match caller.vantage() {
+            Vantage::Postgres(reader) => Source::Postgres(reader),
+            Vantage::Lake(view) => Source::Lake(Lake::open(
+                &toolbox.lakes,
+                &toolbox.engine.config(),
+                &visitor.database,
+                *view,
+            )),
+        };
+        let (tool, policy) = (visitor.tool.as_deref().unwrap_or_default(), source.policy().clone());
         let (hidden_rule, caller) = (OnceLock::new(), Some(caller));
-        Self { toolbox, visitor, tool, policy, reader, arguments, hidden_rule, caller }
+        Self { toolbox, visitor, tool, policy, source, arguments, hidden_rule, caller }
+    }
+
+    /// For a tool that only Postgres has.
+    pub fn reader(&self) -> Result<&Reader, Failure> {
+        match &self.source {
+            Source::Postgres(reader) => Ok(reader),
+            Source::Lake(_) => Err(Failure::lake_has_no_sql()),
+        }
     }
 
     pub fn arguments<T: Deserialize<'a>>(&self) -> Result<T, Mistake> {
@@ -57,7 +76,7 @@ impl<'a> Call<'a> {
         extent: Extent,
     ) -> Result<Rows, ToolError> {
         // While it keeps its caller, a call that is dropped records itself.
-        let catalog = self.reader.catalog().await?;
+        let catalog = self.reader()?.catalog().await?;
         Ok(self.caller.take().ok_or_else(spent)?.query(sql, parameters, extent, catalog).await?)
     }
 
@@ -76,6 +95,18 @@ impl<'a> Call<'a> {
             .map(|it| Parameter { text: Some(it.text.clone()), type_oid: it.type_oid })
             .collect();
         self.run(&compiled.sql, &parameters, extent).await.map_err(ToolError::in_our_sql)
+    }
+
+    /// The same in a lake, for a page of this size and with so many columns shown.
+    pub async fn scan(
+        &mut self,
+        lake: &Lake,
+        statement: &Statement,
+        page: (u64, usize),
+    ) -> Result<Rows, ToolError> {
+        let store = lake.store()?;
+        let caller = (self.caller.take().ok_or_else(spent)?, &*self.visitor.agent);
+        Ok(lake.run(store, caller, statement, page).await?)
     }
 
     /// Its statement reads and writes times in this zone.
@@ -109,7 +140,7 @@ impl<'a> Call<'a> {
     /// For a table that `rule` withholds, the very error of one that does not exist.
     pub async fn no_such_table(&self, name: &str, rule: Option<&'static str>) -> ToolError {
         rule.into_iter().for_each(|rule| _ = self.hidden_rule.set(rule));
-        relation::no_such_table(&self.reader, name).await
+        self.source.no_such_table(name).await
     }
 
     /// Records an outcome that no statement has recorded.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use pgleash_engine::{Inspection, Visitor, policy_for_tools};
 use pgleash_policy::Config;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{metrics, vetted};
+use crate::source::Source;
+use crate::{LakeEngine, lake, metrics, vetted};
 
 /// A start or a reload waits no longer for all databases together.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -26,7 +27,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    fn warning(text: String) -> Self {
+    pub(crate) fn warning(text: String) -> Self {
         Self { warnings: vec![text], ..Self::default() }
     }
 
@@ -38,7 +39,8 @@ impl Findings {
 }
 
 /// The config need not be in force. A database that is down or slow gives only a warning.
-pub async fn check(config: &Config) -> Findings {
+/// Lakes get so much patience: a first look at a large one takes long.
+pub async fn check(config: &Config, (lakes, patience): (LakeEngine, Duration)) -> Findings {
     let (mut findings, deadline) = (Findings::default(), Instant::now() + PATIENCE);
     metrics::check_text(config, &mut findings);
     let mut checks = Vec::new();
@@ -47,7 +49,14 @@ pub async fn check(config: &Config) -> Findings {
             checks.push(check_database(config, database, deadline));
         }
     }
-    join_all(checks).await.into_iter().for_each(|found| findings.absorb(found));
+    let look = async |name: &String| {
+        let late =
+            |_| Findings::warning(format!("databases.{name}: was not checked within {patience:?}"));
+        timeout(patience, lake::check(&lakes, config, name)).await.unwrap_or_else(late)
+    };
+    let (databases, lakes) =
+        tokio::join!(join_all(checks), join_all(config.lakes.keys().map(look)));
+    databases.into_iter().chain(lakes).for_each(|found| findings.absorb(found));
     for list in [&mut findings.faults, &mut findings.misfits, &mut findings.warnings] {
         let mut seen = BTreeSet::new();
         list.retain(|finding| seen.insert(finding.clone()));
@@ -108,7 +117,7 @@ async fn check_agent(
         }
     };
     let mut findings = Findings::default();
-    metrics::check(config, database, &reader, &mut findings).await;
+    metrics::check(config, database, &Source::Postgres(reader.clone()), &mut findings).await;
     // The model's text has been checked by itself.
     findings.misfits.append(&mut findings.faults);
     vetted::check(config, database, &reader, &mut findings).await;

@@ -2,11 +2,12 @@
 
 use pgleash_engine::{Extent, Rows};
 use pgleash_query::postgres::Compiled;
-use pgleash_query::{Page, Query};
+use pgleash_query::{Page, Position, Query, lake};
 
 use crate::ToolError;
 use crate::answer::{Advice, Answer};
 use crate::call::Call;
+use crate::lake::Lake;
 
 pub(crate) struct Paged {
     pub rows: Rows,
@@ -21,7 +22,7 @@ impl Paged {
     }
 }
 
-/// `query` is at its first page. `unpaged` compiles it without LIMIT and OFFSET.
+/// `query` is at its first page. `unpaged` compiles it for Postgres, without LIMIT and OFFSET.
 pub(crate) async fn read(
     call: &mut Call<'_>,
     mut query: Query<'_>,
@@ -30,20 +31,51 @@ pub(crate) async fn read(
 ) -> Result<Paged, ToolError> {
     let (cursors, visitor, first) = (&call.toolbox.cursors, call.visitor, unpaged(&query));
     let scope = (&visitor.agent, &visitor.database, &first);
-    let compiled = match page.and_then(|page| page.after.as_deref()).filter(|it| !it.is_empty()) {
+    let compiled = match cursor(page) {
         Some(cursor) => {
             query.position = cursors.open(cursor, &scope)?;
             query.paged(unpaged(&query))
         }
         None => query.paged(first.clone()),
     };
-    // A page that the policy makes smaller than was asked for counts as cut.
-    let size = page.and_then(|page| page.size).unwrap_or(u64::MAX);
-    let rows = call.run_compiled(&compiled, Extent::Page { size, shown: query.shown }).await?;
-    // If not even one row fits, a cursor would lead to the same page for ever.
-    let next = (rows.has_more && rows.count > 0).then(|| {
-        let last = |output: usize| rows.last.get(output)?.as_deref();
-        cursors.seal(&query.next_position(rows.count, last), &scope)
-    });
+    let extent = Extent::Page { size: size(page), shown: query.shown };
+    let rows = call.run_compiled(&compiled, extent).await?;
+    let next = next(&query, &rows).map(|position| cursors.seal(&position, &scope));
     Ok(Paged { rows, next, compiled })
+}
+
+/// The same from these rows of a lake.
+pub(crate) async fn scan(
+    call: &mut Call<'_>,
+    (lake, from): (&Lake, &lake::Rows),
+    mut query: Query<'_>,
+    page: Option<&Page>,
+) -> Result<Paged, ToolError> {
+    let (cursors, visitor) = (&call.toolbox.cursors, call.visitor);
+    // One agent may act for many tenants, whose SQL is the same.
+    let areas: Vec<_> = lake.view.scope.areas().map(|it| (&it.prefix, &it.partition)).collect();
+    let scope = (&visitor.agent, &visitor.database, areas, from.unpaged(&query)?.compiled);
+    if let Some(cursor) = cursor(page) {
+        query.position = cursors.open(cursor, &scope)?;
+    }
+    let statement = from.paged(&query)?;
+    let rows = call.scan(lake, &statement, (size(page), query.shown)).await?;
+    query.is_keyed &= statement.can_resume_after(&query, &rows.last);
+    let next = next(&query, &rows).map(|position| cursors.seal(&position, &scope));
+    Ok(Paged { rows, next, compiled: statement.compiled })
+}
+
+fn cursor(page: Option<&Page>) -> Option<&str> {
+    page?.after.as_deref().filter(|it| !it.is_empty())
+}
+
+/// A page that the policy makes smaller than was asked for counts as cut.
+fn size(page: Option<&Page>) -> u64 {
+    page.and_then(|page| page.size).unwrap_or(u64::MAX)
+}
+
+/// If not even one row fits, a cursor would lead to the same page for ever.
+fn next(query: &Query, rows: &Rows) -> Option<Position> {
+    let last = |output: usize| rows.last.get(output)?.as_deref();
+    (rows.has_more && rows.count > 0).then(|| query.next_position(rows.count, last))
 }

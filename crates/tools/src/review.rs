@@ -42,7 +42,8 @@ pub(crate) async fn request(call: &Call<'_>) -> Result<String, ToolError> {
     let Arguments { sql, note, .. } = call.arguments()?;
     let params =
         sql::bind(call, sql).await?.into_iter().map(|it| Argument::of_text(it.text)).collect();
-    let requested = engine.request_review((&call.reader, call.visitor), (sql, params), note).await;
+    let requested =
+        engine.request_review((call.reader()?, call.visitor), (sql, params), note).await;
     let (id, standing, may_run) =
         requested.map_err(|failure| ToolError::from(failure).in_text(sql))?;
     Ok(json!({"review": id, "state": standing.state, "may_run": may_run, "note": standing.note})

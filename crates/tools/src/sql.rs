@@ -47,6 +47,7 @@ pub(crate) fn definition() -> Definition {
 }
 
 pub(crate) async fn query(call: &mut Call<'_>) -> Result<String, ToolError> {
+    call.reader()?;
     if !call.policy.sql {
         return Err(Failure::no_sql().hint("Use read_rows.").into());
     }
@@ -54,7 +55,7 @@ pub(crate) async fn query(call: &mut Call<'_>) -> Result<String, ToolError> {
     let parameters = bind(call, sql).await?;
     match call.run(sql, &parameters, Extent::All).await {
         Ok(rows) => Ok(Answer::new(&rows, &call.policy.mcp, None, &ADVICE).finish()),
-        Err(error) => Err(Box::pin(explain(&call.reader, error, sql, parameters.len())).await),
+        Err(error) => Err(Box::pin(explain(call.reader()?, error, sql, parameters.len())).await),
     }
 }
 
@@ -62,7 +63,7 @@ pub(crate) async fn query(call: &mut Call<'_>) -> Result<String, ToolError> {
 /// A number that may have been rounded is good only as a float.
 pub(crate) async fn bind(call: &Call<'_>, sql: &str) -> Result<Vec<Parameter>, ToolError> {
     let (reader, params) =
-        (&call.reader, call.argument("params").as_array().map_or(&[][..], Vec::as_slice));
+        (call.reader()?, call.argument("params").as_array().map_or(&[][..], Vec::as_slice));
     let mut types = Vec::new();
     let is_exact = params.iter().all(|json| Value::check_numbers(json).is_ok());
     if !is_exact || has_doubtful_list(sql, params) {

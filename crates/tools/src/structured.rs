@@ -1,9 +1,12 @@
 //! `read_rows`: a query without SQL.
 
+use pgleash_query::lake::Rows;
 use pgleash_query::{Condition, Function, ReadRows, Table};
 use serde_json::{Value as Json, json};
 
 use crate::call::Call;
+use crate::lake::Lake;
+use crate::source::Source;
 use crate::{Definition, ToolError, page, repair};
 
 pub(crate) fn definition() -> Definition {
@@ -67,12 +70,15 @@ fn list_of(properties: Json, required: &[&str]) -> Json {
 
 pub(crate) async fn read_rows(call: &mut Call<'_>) -> Result<String, ToolError> {
     let request: ReadRows = call.arguments()?;
+    if let Source::Lake(lake) = &call.source {
+        return Box::pin(from_lake(&lake.clone(), call, &request)).await;
+    }
     let max_rows = call.policy.max_rows;
     // A column may have been added since the table was last looked at.
     let has_columns =
         |table: &Table| !request.check(table, max_rows).is_err_and(|it| it.code == "42703");
 
-    let table = match call.toolbox.tables.find(&call.reader, &request.from, has_columns).await {
+    let table = match call.toolbox.tables.find(call.reader()?, &request.from, has_columns).await {
         // An agent that can send SQL could read the name in the system catalogs.
         Err(error) if &*error.code == "42501" && !call.policy.sql => {
             return Err(call.no_such_table(&request.from, error.rule).await);
@@ -85,6 +91,20 @@ pub(crate) async fn read_rows(call: &mut Call<'_>) -> Result<String, ToolError> 
         Err(error) if &*error.code == "42883" => Err(unsupported(error, &request, &table)),
         Err(error) => Err(repair::of_tables(error, std::iter::once(&*table))),
     }
+}
+
+async fn from_lake(
+    lake: &Lake,
+    call: &mut Call<'_>,
+    request: &ReadRows,
+) -> Result<String, ToolError> {
+    let table = match lake.find(&request.from).await? {
+        Ok(listed) => lake.table(&listed)?,
+        Err(rule) => return Err(call.no_such_table(&request.from, rule).await),
+    };
+    let query = request.check(&table, call.policy.max_rows)?;
+    let rows = Rows::of(&table, lake.store()?.dialect(), lake.zone()?);
+    Ok(page::scan(call, (lake, &rows), query, request.page.as_ref()).await?.answer(call).finish())
 }
 
 /// Postgres would advise a cast or another operator, in SQL that the agent cannot change.

@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use crate::call::Call;
 use crate::metrics::Metrics;
 use crate::relation::RecentTables;
-use crate::{Definition, ToolError, describe, review, sql, structured, vetted, write};
+use crate::source::Source;
+use crate::{Definition, LakeEngine, ToolError, describe, review, sql, structured, vetted, write};
 
 /// No tool has a longer name, and a made-up one must not swell its audit record.
 const MAX_NAME_BYTES: usize = 128;
@@ -23,6 +24,7 @@ const LIST_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Toolbox {
     pub(crate) engine: Arc<Engine>,
+    pub(crate) lakes: LakeEngine,
     pub(crate) cursors: CursorKey,
     pub(crate) metrics: Metrics,
     pub(crate) tables: RecentTables,
@@ -32,10 +34,11 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Follows the engine's config across reloads.
-    pub fn new(engine: Arc<Engine>) -> Result<Arc<Self>, FileError> {
+    pub fn new(engine: Arc<Engine>, lakes: LakeEngine) -> Result<Arc<Self>, FileError> {
         let cursors = CursorKey::new(&lasting_key(&engine.config().state_dir.join("cursor.key"))?);
         Ok(Arc::new(Self {
             engine,
+            lakes,
             cursors,
             metrics: Metrics::default(),
             tables: RecentTables::default(),
@@ -48,10 +51,13 @@ impl Toolbox {
     pub async fn list(&self, visitor: &Visitor) -> Result<Vec<Definition>, ToolError> {
         let (config, database) = (self.engine.config(), &visitor.database);
         let policy = pgleash_engine::policy_for_tools(&config, visitor)?;
-        let mut tools = Vec::new();
-        tools.extend(policy.sql.then(|| self.query.clone()));
+        let (mut tools, is_lake) = (Vec::new(), config.lakes.contains_key(database));
+        tools.extend((policy.sql && !is_lake).then(|| self.query.clone()));
         tools.extend(self.for_everyone.clone());
         tools.extend(self.metrics.definitions(&config, database));
+        if is_lake {
+            return Ok(tools);
+        }
         tools.extend(review::is_offered(&config, policy).then(review::definition));
         let writes = policy
             .writes
@@ -98,6 +104,7 @@ impl Toolbox {
             "read_rows" => Box::pin(structured::read_rows(&mut call)).await,
             "list_metrics" => Box::pin(self.metrics.list(&mut call)).await,
             "query_metrics" => Box::pin(self.metrics.query(&mut call)).await,
+            _ if matches!(call.source, Source::Lake(_)) => Err(Box::pin(call.unknown_tool()).await),
             "request_review" => Box::pin(review::request(&call)).await,
             name if let Some(verb) = Verb::named(name) => {
                 Box::pin(write::run(&mut call, verb)).await

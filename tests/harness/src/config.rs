@@ -21,13 +21,16 @@ pub struct Config(Table);
 impl Config {
     /// `upstream` as [`DATABASE`], on free ports, with the default limits as policy `analyst`.
     pub fn new(upstream: &Endpoint) -> Config {
+        Config::without_database().database(&format!("primary = '{}'", upstream.dsn()))
+    }
+
+    pub fn without_database() -> Config {
         let agent =
             |token| format!("policy = 'analyst'\npassword = '{PASSWORD}'\ntoken = '{token}'");
         Config(Table::new())
             .set("", "state_dir = 'state'")
             .set("listen", "postgres = '127.0.0.1:0'\nhttp = '127.0.0.1:0'")
             .set("log", "format = 'json'")
-            .database(&format!("primary = '{}'", upstream.dsn()))
             .policy(&format!("databases = ['{DATABASE}']"))
             .agent(&agent(TOKEN))
             .set(&format!("agents.{OTHER_AGENT}"), &agent(OTHER_TOKEN))

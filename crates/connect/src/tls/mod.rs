@@ -86,7 +86,7 @@ pub(crate) async fn handshake(
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is a far smaller build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

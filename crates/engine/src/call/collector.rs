@@ -10,34 +10,8 @@ use pgleash_upstream::relay::frame::{self, Fields};
 use pgleash_upstream::relay::{Cap, Link};
 
 use super::long_row::LongRow;
-use super::{Extent, value};
+use super::{Column, Extent, Rows};
 use crate::Failure;
-
-#[derive(Default)]
-pub struct Rows {
-    pub columns: Vec<Column>,
-    /// The rows as JSON arrays, with commas between them.
-    pub json: Vec<u8>,
-    pub count: u64,
-    /// The query has further rows.
-    pub has_more: bool,
-    /// The cap that kept back rows which were asked for.
-    pub cap: Option<Cap>,
-    /// For a page: the last row's values, with the columns that are not shown. Each is whole up to 1 kB.
-    pub last: Vec<Option<String>>,
-    /// The `id` of the call's audit record.
-    pub audit_id: u64,
-    /// The server that answered.
-    pub server: Option<Arc<str>>,
-}
-
-pub struct Column {
-    pub name: String,
-    pub type_name: String,
-    /// Some value of it was cut at `max_cell_chars`.
-    pub is_cut: bool,
-    type_oid: u32,
-}
 
 pub(crate) struct Collector {
     pub rows: Rows,
@@ -94,7 +68,7 @@ impl Collector {
     /// bytes that the agent will get, and the cap that it must be told of.
     pub fn close(&mut self, relay_cap: Option<Cap>) -> ((u64, u64), Option<Cap>) {
         if let Some(cap) = relay_cap.filter(|_| !self.rows.has_more) {
-            self.stop(cap);
+            self.rows.stop(cap, self.extent);
         }
         self.rows.last = values(&self.last_row).map(|value| value.map(Cow::into_owned)).collect();
         ((self.rows.count, self.rows.json.len() as u64), self.rows.cap)
@@ -125,41 +99,11 @@ impl Collector {
     }
 
     fn add_row(&mut self, row: &[u8]) {
-        if let Extent::AtMost(size) | Extent::Page { size, .. } = self.extent
-            && self.rows.count >= size
-        {
-            return self.stop(Cap::Rows(size));
-        }
-        let Rows { json, columns, count, .. } = &mut self.rows;
-        let start = json.len();
-        let mut cut = Vec::new();
-        json.extend_from_slice(if *count == 0 { b"[" } else { b",[" });
-        for (at, (column, text)) in columns.iter().zip(values(row)).enumerate() {
-            json.extend_from_slice(if at == 0 { b"" } else { b"," });
-            match text {
-                None => json.extend_from_slice(b"null"),
-                Some(text) => cut.extend(
-                    value::write(json, &text, column.type_oid, self.limits.max_cell_chars)
-                        .then_some(at),
-                ),
-            }
-        }
-        json.push(b']');
-        if json.len() as u64 > self.limits.max_bytes.as_u64() {
-            json.truncate(start);
-            return self.stop(Cap::Bytes(self.limits.max_bytes.as_u64()));
-        }
-        *count += 1;
-        cut.into_iter().for_each(|at| columns[at].is_cut = true);
-        if matches!(self.extent, Extent::Page { .. }) {
+        // The relay has paid for it.
+        let is_taken = self.rows.add(values(row), (&self.limits, self.extent), |_| Ok(()));
+        if is_taken && matches!(self.extent, Extent::Page { .. }) {
             row.clone_into(&mut self.last_row);
         }
-    }
-
-    fn stop(&mut self, cap: Cap) {
-        let is_full_page =
-            matches!(self.extent, Extent::Page { size, .. } if self.rows.count == size);
-        (self.rows.has_more, self.rows.cap) = (true, (!is_full_page).then_some(cap));
     }
 }
 

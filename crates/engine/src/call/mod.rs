@@ -2,9 +2,11 @@
 
 mod collector;
 mod inspection;
+mod lake;
 mod long_row;
 mod reader;
 mod settings;
+mod sheet;
 mod value;
 
 use std::borrow::Cow;
@@ -12,18 +14,23 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::{BufMut, BytesMut};
+use futures_util::Stream;
 use pgleash_gate::{Catalog, MASK, MAX_SQL_BYTES, Refusal, redact};
 use pgleash_ledger::{Outcome, Record};
 use pgleash_upstream::relay::frame;
 use tokio::time::Instant;
 
 use crate::access::Access;
+use crate::agent::Agent;
 use crate::conversation::Conversation;
+use crate::registration::Registration;
 use crate::write::Order;
 use crate::{Engine, Failure, Visitor};
 pub(crate) use collector::Collector;
-pub use collector::{Column, Rows};
 pub use inspection::Inspection;
+use lake::LakeAccess;
+pub use lake::{LakeView, Scan};
+pub use sheet::{Column, Rows};
 
 pub use reader::{Reader, policy_for_tools};
 pub(crate) use settings::iso_style;
@@ -31,11 +38,23 @@ use settings::settings;
 pub(crate) use value::json_of;
 
 /// An admitted call that has paid its rate. It holds one of the agent's connections, and ends in
-/// [`Caller::query`], [`Caller::write`], [`Caller::conclude`] or [`Caller::refuse`], each of which records it.
+/// [`Caller::query`], [`Caller::scan`], [`Caller::write`], [`Caller::conclude`] or
+/// [`Caller::refuse`], each of which records it.
 pub struct Caller {
-    access: Access,
+    place: Place,
     since: Instant,
     time_zone: Option<String>,
+}
+
+enum Place {
+    Postgres(Access),
+    Lake(Box<LakeAccess>),
+}
+
+/// What a tool may know of its agent, by the kind of its database.
+pub enum Vantage {
+    Postgres(Reader),
+    Lake(Box<LakeView>),
 }
 
 pub struct Parameter {
@@ -72,18 +91,35 @@ impl Engine {
     pub async fn call(self: &Arc<Self>, visitor: &Visitor) -> Result<Caller, Failure> {
         let since = Instant::now();
         let admitted = async {
-            let access = Access::open(self, visitor).await?;
-            access.status().is_logging_in.store(false, Relaxed);
+            let is_lake = self.directory.lock().config.lakes.contains_key(&visitor.database);
+            let place = match is_lake {
+                true => Place::Lake(Box::pin(self.enter_lake(visitor, since)).await?.into()),
+                false => Place::Postgres(Access::open(self, visitor).await?),
+            };
+            let (registration, agent) = place.parts();
+            registration.client.status.is_logging_in.store(false, Relaxed);
             if self.audit.is_failing() {
                 return Err(Failure::unrecorded());
             }
-            access.agent.admit_call()?;
-            Ok(Caller { access, since, time_zone: None })
+            agent.admit_call()?;
+            Ok(Caller { place, since, time_zone: None })
         };
         let mut arriving = Arriving(self, Some(visitor));
         let admitted = admitted.await;
         arriving.1.take();
         admitted.inspect_err(|failure| self.record_unadmitted(visitor, failure))
+    }
+
+    async fn enter_lake(
+        self: &Arc<Self>,
+        visitor: &Visitor,
+        since: Instant,
+    ) -> Result<LakeAccess, Failure> {
+        let (client, agent) = self.directory.lock().admit_to_lake(visitor)?;
+        let registration = Registration::new(self, client);
+        self.open_account(&agent).await;
+        let view = LakeView::new(&agent, &registration.client.principal)?;
+        Ok(LakeAccess { registration, agent, view, since })
     }
 
     /// For a call that has paid no rate, so the audit log may count it instead of listing it.
@@ -93,9 +129,25 @@ impl Engine {
     }
 }
 
+impl Place {
+    fn parts(&self) -> (&Registration, &Agent) {
+        match self {
+            Self::Postgres(access) => (&access.registration, &access.agent),
+            Self::Lake(access) => (&access.registration, &access.agent),
+        }
+    }
+
+    fn postgres(self) -> Result<Access, Failure> {
+        if let Self::Postgres(access) = self { Ok(access) } else { Err(Failure::lake_has_no_sql()) }
+    }
+}
+
 impl Caller {
-    pub fn reader(&self) -> Reader {
-        Reader::of(&self.access)
+    pub fn vantage(&self) -> Vantage {
+        match &self.place {
+            Place::Postgres(access) => Vantage::Postgres(Reader::of(access)),
+            Place::Lake(access) => Vantage::Lake(access.view.clone().into()),
+        }
     }
 
     /// Its statement reads and writes times in this zone, whatever the agent's is.
@@ -105,7 +157,9 @@ impl Caller {
 
     /// Its statement is one that the operator has written.
     pub fn runs_vetted_query(&mut self) {
-        self.access.runs_vetted_query = true;
+        if let Place::Postgres(access) = &mut self.place {
+            access.runs_vetted_query = true;
+        }
     }
 
     /// Judges, runs and records one read. Dropping the future stops the query, and records that.
@@ -123,28 +177,42 @@ impl Caller {
                 return Err(failure);
             }
         };
-        let audit_id = self.access.engine().audit.next_id();
-        let collector = Collector::new(self.access.agent.policy.mcp, extent, catalog, audit_id);
-        let settings = settings(&self.access.agent, &self.access.profile, self.time_zone);
-        Conversation::answer_call(self.access, settings, (sql, batch), collector).await
+        let access = self.place.postgres()?;
+        let audit_id = access.engine().audit.next_id();
+        let collector = Collector::new(access.agent.policy.mcp, extent, catalog, audit_id);
+        let settings = settings(&access.agent, &access.profile, self.time_zone);
+        Conversation::answer_call(access, settings, (sql, batch), collector).await
+    }
+
+    /// The same in a lake. The store must do nothing until `batches` is polled, and stop when it is dropped.
+    pub async fn scan(
+        self,
+        scan: Scan,
+        batches: impl Stream<Item = Result<Vec<Vec<Option<String>>>, Failure>> + Unpin,
+    ) -> Result<Rows, Failure> {
+        match self.place {
+            Place::Lake(access) => access.scan(scan, batches).await,
+            Place::Postgres(_) => Err(not_one_read()),
+        }
     }
 
     /// Answers and records a verb of guarded writes.
     pub async fn write(self, order: Order) -> Result<serde_json::Value, Failure> {
-        crate::write::perform(&self.access, order).await
+        crate::write::perform(&self.place.postgres()?, order).await
     }
 
     /// Records a call that ran no SQL, with the JSON of its `arguments`, in which secrets are
     /// masked. An answer, of so many `bytes`, may be given only if this succeeds.
     pub fn conclude(self, arguments: Option<String>, bytes: usize) -> Result<(), Failure> {
         let (params, now) = (Vec::from_iter(arguments.map(Some)), Instant::now());
+        let (registration, agent) = self.place.parts();
         let record = Record {
             params: &params,
             bytes: bytes as u64,
             elapsed: now - self.since,
-            ..self.access.record()
+            ..registration.record()
         };
-        self.access.write(&Record { outcome: Outcome::Ok, ..record }, now)
+        registration.write(agent, &Record { outcome: Outcome::Ok, ..record }, now)
     }
 
     /// The same for a call that failed before its `sql`, if it has any, was judged.
@@ -158,16 +226,17 @@ impl Caller {
         let is_masked =
             matches!(sql, Cow::Owned(_)) || arguments.as_ref().is_some_and(|it| it.contains(MASK));
         let (params, now) = (Vec::from_iter(arguments.map(Some)), Instant::now());
+        let (registration, agent) = self.place.parts();
         let record = Record {
             sql: &sql,
             params: &params,
             elapsed: now - self.since,
-            ..self.access.record()
+            ..registration.record()
         };
         let mut record = failure.describe(record);
         // A message may quote what has been masked.
         record.message.take_if(|_| is_masked);
-        self.access.write(&record, now)
+        registration.write(agent, &record, now)
     }
 }
 

@@ -14,6 +14,20 @@ const MAX_SAFE_INTEGER: u64 = (1 << 53) - 1;
 /// Decimals of this many digits come through a double unchanged.
 const SAFE_DIGITS: usize = 15;
 
+/// Of a type that may be written as other than a string, and otherwise 0.
+pub(super) fn oid_of(name: &str) -> u32 {
+    match name {
+        "bool" => BOOL,
+        "int2" => INT2,
+        "int4" => INT4,
+        "int8" => INT8,
+        "float4" => FLOAT4,
+        "float8" => FLOAT8,
+        "numeric" => NUMERIC,
+        _ => 0,
+    }
+}
+
 /// Appends `text` as a boolean, as a number if any JSON reader will keep its value, or else as a
 /// string of at most `max_chars`. Returns whether it was cut.
 pub(super) fn write(json: &mut Vec<u8>, text: &str, type_oid: u32, max_chars: usize) -> bool {

@@ -28,11 +28,7 @@ pub(crate) struct Terms {
 
 impl Directory {
     pub fn admit(&mut self, visitor: &Visitor) -> Result<(Arc<Client>, Terms), Failure> {
-        if self.is_closing {
-            return Err(Failure::shutting_down());
-        }
-        let (most, open) = (self.config.listen.max_clients, self.clients.len() as u32);
-        check_limit("max_client_conn", "the proxy", most, open)?;
+        self.check_room()?;
         let (who, site) = self.place(visitor)?;
         let terms = self.terms_in(visitor, &who, &site)?;
         // Its older namesakes may have proven a password that the server no longer takes.
@@ -41,11 +37,39 @@ impl Directory {
         }
         self.check_limits(visitor, (&who, &site), &terms)?;
         self.site(&site)?.clients += 1;
-        self.member(&who)?.clients += 1;
-        let client =
-            Client::new(self.next_number(), visitor, (who, site), Some(terms.agent.policy.mode));
+        Ok((self.enrol(visitor, (who, site), &terms.agent)?, terms))
+    }
+
+    /// A lake has no site, since it has no connections to keep.
+    pub fn admit_to_lake(
+        &mut self,
+        visitor: &Visitor,
+    ) -> Result<(Arc<Client>, Arc<Agent>), Failure> {
+        self.check_room()?;
+        let (who, lake) = self.place(visitor)?;
+        let agent = self.member(&who)?.agent.for_tools().clone();
+        self.check_agent(&who, &agent)?;
+        Ok((self.enrol(visitor, (who, lake), &agent)?, agent))
+    }
+
+    fn check_room(&self) -> Result<(), Failure> {
+        if self.is_closing {
+            return Err(Failure::shutting_down());
+        }
+        let (most, open) = (self.config.listen.max_clients, self.clients.len() as u32);
+        check_limit("max_client_conn", "the proxy", most, open)
+    }
+
+    fn enrol(
+        &mut self,
+        visitor: &Visitor,
+        place: (Principal, String),
+        agent: &Agent,
+    ) -> Result<Arc<Client>, Failure> {
+        self.member(&place.0)?.clients += 1;
+        let client = Client::new(self.next_number(), visitor, place, Some(agent.policy.mode));
         self.clients.insert(client.number, client.clone());
-        Ok((client, terms))
+        Ok(client)
     }
 
     /// No limit keeps an administrator out.
@@ -147,6 +171,10 @@ impl Directory {
             pooling.max_db_clients,
             site.clients,
         )?;
+        self.check_agent(who, agent)
+    }
+
+    fn check_agent(&mut self, who: &Principal, agent: &Agent) -> Result<(), Failure> {
         let (most, open) = (agent.pooling.max_user_clients, self.connections_of(who));
         check_limit("max_user_client_connections", "this user", most, open)?;
         if agent.policy.mode == Mode::Enforce {

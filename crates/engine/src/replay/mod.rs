@@ -69,7 +69,9 @@ impl Replay {
             entry.event == "statement" && (is_unchanging || is_call || !entry.sql.is_empty());
         // What becomes of a write depends on the rows of its time.
         let is_verb = entry.tool.as_deref().and_then(pgleash_gate::Verb::named).is_some();
-        if !is_statement || is_verb || entry.outcome == "started" {
+        // A lake's SQL is not for the gate.
+        let is_lake = self.config.lakes.contains_key(&entry.database);
+        if !is_statement || is_verb || is_lake || entry.outcome == "started" {
             return;
         }
         let Self { config, gate, source, agents, findings } = self;

@@ -105,8 +105,11 @@ pub(crate) fn tool(definition: Definition) -> Tool {
 }
 
 pub(crate) fn instructions(config: &Config, database: &str) -> String {
-    let description = config.database(database).and_then(|it| it.description.clone());
+    let description = config.description(database);
     let description = description.map(|text| format!(" {text}")).unwrap_or_default();
+    if config.lakes.contains_key(database) {
+        return format!("Read-only access to the Parquet lake \"{database}\".{description}");
+    }
     let has_writes = config.policies.values().any(|it| it.writes.is_some() && it.admits(database));
     let access = if has_writes { "Guarded" } else { "Read-only" };
     format!("{access} access to the PostgreSQL database \"{database}\".{description}")

@@ -72,7 +72,7 @@ impl Doors {
         engine.announce_reviews();
         // The probes go on answering while sessions drain.
         if let Some(listener) = listeners.http {
-            let toolbox = Toolbox::new(Arc::clone(engine))?;
+            let toolbox = Toolbox::new(Arc::clone(engine), crate::lakes::engine())?;
             tokio::spawn(self.http.serve(listener, Arc::clone(engine), toolbox));
         }
         let mut accepting = Accepting::default();

@@ -28,8 +28,12 @@ impl Alone {
         config.policies.retain(|name, _| Some(name) == own_policy.as_ref());
         config.agents.retain(|name, _| *name == visitor.agent);
         config.databases.retain(|name, _| *name == visitor.database);
-        // A tenant that is for another of the policy's databases has no meaning any more.
-        if config.policies.values().all(|policy| config.check_tenant(policy, None).is_err()) {
+        config.lakes.retain(|name, _| *name == visitor.database);
+        // A tenant that is for another of the policy's databases has no meaning any more, but for a
+        // lake, which shows such a credential only its shared tables.
+        if config.lakes.is_empty()
+            && config.policies.values().all(|policy| config.check_tenant(policy, None).is_err())
+        {
             config.agents.values_mut().for_each(|agent| agent.tenant = None);
             visitor.pass.iter_mut().for_each(|pass| Arc::make_mut(pass).tenant = None);
         }
@@ -39,7 +43,8 @@ impl Alone {
         let audit = Arc::new(open_audit(&config, Writer::Other(door))?);
         let engine = Engine::start(config, Arc::clone(&audit)).await?;
 
-        let server = Server::new(Toolbox::new(Arc::clone(&engine))?, visitor, &engine.config());
+        let toolbox = Toolbox::new(Arc::clone(&engine), crate::lakes::engine())?;
+        let server = Server::new(toolbox, visitor, &engine.config());
         Ok((Self { engine, audit }, server))
     }
 

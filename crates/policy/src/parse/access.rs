@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 
+use super::lake;
 use super::node::{Node, Result, Table};
 use super::writes::{writer, writes};
 use crate::policy::audit_allowance;
 use crate::{
-    Agent, Amended, Budget, Database, InventoryFile, McpLimits, Mode, ModelFile, Names, OnLimit,
+    Agent, Amended, Budget, Config, Database, InventoryFile, Lake, McpLimits, Mode, Names, OnLimit,
     PlanLimits, Policy, Secret,
 };
 
@@ -30,7 +31,6 @@ const DATABASE_KEYS: &[&str] = &[
     "tenants",
     "writer",
     "clone",
-    "lake",
 ];
 
 pub(crate) const MODES: &[(&str, Mode)] = &[("enforce", Mode::Enforce), ("observe", Mode::Observe)];
@@ -60,6 +60,7 @@ const POLICY_KEYS: &[&str] = &[
     "login",
     "settings",
     "plan",
+    "lake",
     "writes",
     "writer",
 ];
@@ -67,20 +68,36 @@ const POLICY_KEYS: &[&str] = &[
 const AGENT_KEYS: &[&str] =
     &["policy", "password", "token", "login", "writer", "settings", "tenant"];
 
-/// `None` for a lake, which is not served.
-pub(super) fn database(node: &Node) -> Result<Option<Database>> {
-    let table = node.table(DATABASE_KEYS)?;
-    let description = table.optional("description", Node::any_text)?.map(str::to_owned);
-    if let Some(lake) = table.get("lake") {
-        lake.text()?;
-        lake.warn("has no effect in this version, so this database is not served");
-        let mut others = DATABASE_KEYS.iter().filter(|key| !["lake", "description"].contains(key));
-        return match others.find_map(|key| table.get(key)) {
-            Some(other) => Err(other.error("does not go with `lake`")),
-            None => Ok(None),
-        };
-    }
+pub(super) enum Declared {
+    Postgres(Box<Database>),
+    Lake(Box<Lake>),
+}
 
+impl Config {
+    pub(super) fn declare(&mut self, name: String, declared: Declared) {
+        match declared {
+            Declared::Postgres(database) => drop(self.databases.insert(name, *database)),
+            Declared::Lake(lake) => drop(self.lakes.insert(name, *lake)),
+        }
+    }
+}
+
+pub(super) fn database(node: &Node) -> Result<Declared> {
+    let table = node.table(&[DATABASE_KEYS, lake::KEYS].concat())?;
+    let first = |keys: &[&str]| {
+        let mut own = keys.iter().filter(|key| !["description", "semantic_model"].contains(key));
+        own.find_map(|key| table.get(key))
+    };
+    match (table.get("lake"), first(DATABASE_KEYS), first(lake::KEYS)) {
+        (Some(_), Some(other), _) => Err(other.error("does not go with `lake`")),
+        (Some(node), ..) => Ok(Declared::Lake(lake::lake(&table, node)?.into())),
+        (None, _, Some(other)) => Err(other.error("goes only with `lake`")),
+        (None, ..) => Ok(Declared::Postgres(postgres(&table)?.into())),
+    }
+}
+
+fn postgres(table: &Table) -> Result<Database> {
+    let description = table.optional("description", Node::any_text)?.map(str::to_owned);
     let password = table.optional("password", Node::upstream_password)?;
     let dsn = |node: &Node| {
         let (dsn, password) = (node.dsn()?, password.clone());
@@ -103,7 +120,7 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
         return Err(node.error("does not go with `tenants.key`"));
     }
     let default = Database::new(table.required("primary", dsn)?);
-    Ok(Some(Database {
+    Ok(Database {
         description,
         replicas: table.or("replicas", Vec::new(), |list| list.list(dsn))?,
         clone: table.optional("clone", Node::dsn)?,
@@ -113,14 +130,13 @@ pub(super) fn database(node: &Node) -> Result<Option<Database>> {
             .map(|path| InventoryFile { path, listed: Arc::default() }),
         connection_limit: table.optional("connection_limit", Node::pool_size)?,
         queries: table.or("queries", BTreeMap::new(), super::vetted::queries)?,
-        semantic_model: (table.optional("semantic_model", Node::path)?)
-            .map(|path| ModelFile { path, text: "".into() }),
+        semantic_model: table.optional("semantic_model", Node::model_file)?,
         watchdog: table.optional("watchdog", Node::login)?,
         pool_size: table.or("pool_size", default.pool_size, Node::pool_size)?,
         max_replica_lag: table.or("max_replica_lag", default.max_replica_lag, Node::timeout)?,
         primary_fallback: table.or("primary_fallback", default.primary_fallback, Node::boolean)?,
         ..default
-    }))
+    })
 }
 
 /// `base` with the `mode` that stands at the top of the file.
@@ -187,6 +203,7 @@ pub(super) fn policy(
         settings: settings(&table)?,
         mcp: table.or("mcp", default.mcp, |node| mcp_limits(node, default.mcp))?,
         plan: table.or("plan", default.plan, |node| plan_limits(node, default.plan))?,
+        lake: table.or("lake", default.lake.clone(), lake::terms)?,
         max_connections: table.or("max_connections", default.max_connections, Node::connections)?,
         audit_bytes_per_minute: table.or(
             "audit_bytes_per_minute",

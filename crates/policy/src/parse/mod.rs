@@ -6,6 +6,7 @@ mod access;
 mod error;
 mod identity;
 mod inventory;
+mod lake;
 mod node;
 mod process;
 mod refine;
@@ -115,19 +116,9 @@ fn config(root: &Node) -> Result<Config> {
         return Err(table.missing("databases", "add a [databases.NAME] section with a `primary`"));
     }
 
-    let databases =
-        databases.into_iter().filter_map(|(name, served)| Some((name, served?))).collect();
-    let mut config = Config {
-        state_dir,
-        listen,
-        log,
-        audit,
-        databases,
-        policies,
-        agents,
-        console,
-        ..Config::default()
-    };
+    let mut config =
+        Config { state_dir, listen, log, audit, policies, agents, console, ..Config::default() };
+    databases.into_iter().for_each(|(name, declared)| config.declare(name, declared));
     config.check_tenants(&table)?;
     config.read_identities(&table)?;
     Ok(Config {

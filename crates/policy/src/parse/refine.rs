@@ -31,11 +31,15 @@ impl Config {
                 if is_taken {
                     node.warn("has no effect, since the pgbouncer.ini has a database of this name");
                 }
-                Ok(access::database(node)?.filter(|_| !is_taken))
+                Ok(Some(access::database(node)?).filter(|_| !is_taken))
             })?;
-            self.databases.extend(databases.into_iter().filter_map(|(name, it)| Some((name, it?))));
+            for (name, declared) in databases {
+                declared.into_iter().for_each(|declared| self.declare(name.clone(), declared));
+            }
 
-            let names: Vec<_> = self.databases.keys().map(String::as_str).collect();
+            let names = self.databases.keys().chain(self.lakes.keys());
+            let mut names: Vec<_> = names.map(String::as_str).collect();
+            names.sort_unstable();
             let names = self.fallback_database.is_none().then_some(&names[..]);
             self.policies.extend(section(&table, "policies", |name, node| {
                 access::policy(name, node, &base, names).map(Arc::new)

@@ -10,7 +10,7 @@ use toml::de::DeValue;
 
 use super::error::{ConfigError, suggestion};
 use super::node::{Node, Result};
-use crate::{Login, MAX_IDENTIFIER_BYTES, Name, PasswordCommand, Secret, check_tenant};
+use crate::{Login, MAX_IDENTIFIER_BYTES, ModelFile, Name, PasswordCommand, Secret, check_tenant};
 
 const MAX_ROWS: u64 = 1_000_000_000_000_000;
 const MAX_SIZE: ByteSize = ByteSize::pb(1000);
@@ -144,6 +144,10 @@ impl<'a> Node<'a> {
             return Err(self.error("expected the path of a file, not its content or a URL"));
         }
         Ok(self.source.file.parent().unwrap_or(Path::new("")).join(text))
+    }
+
+    pub fn model_file(&self) -> Result<ModelFile> {
+        Ok(ModelFile { path: self.path()?, text: "".into() })
     }
 
     pub fn name(&self) -> Result<Name> {

@@ -9,6 +9,9 @@ use std::collections::BTreeMap;
 use super::Expr;
 use crate::{Filter, Table};
 
+/// Starts the text that a broken claim fails to read as a number; the claim's place follows.
+pub(crate) const BROKEN_CLAIM: &str = "pgleash: key is not unique #";
+
 pub struct Plan<'a> {
     /// For periods, and for every time that is written without an offset.
     pub time_zone: String,
@@ -70,6 +73,29 @@ pub struct Claim<'a> {
 pub struct Source<'a> {
     pub table: &'a Table,
     pub refreshed_at: Option<usize>,
+}
+
+impl Plan<'_> {
+    /// The claim that made a store fail with this message.
+    pub fn broken_claim(&self, message: &str) -> Option<&Claim<'_>> {
+        let (place, _) = message.split_once(BROKEN_CLAIM)?.1.split_once(',')?;
+        self.claims.get(place.parse::<usize>().ok()?)
+    }
+
+    /// From the SQL of what its part has, which is NULL for a group that the part lacks.
+    pub(crate) fn slot_value(&self, Slot { part, aggregate }: Slot, value: String) -> String {
+        let may_lack_groups = self.parts.len() > 1 && self.grouped > 0;
+        let is_count =
+            self.parts[part].aggregates[aggregate].as_aggregate().is_some_and(|it| it.is_count());
+        if may_lack_groups && is_count { format!("coalesce({value}, 0)") } else { value }
+    }
+}
+
+impl Join<'_> {
+    /// A column that is NULL just where the join found no row. A computed key need not be.
+    pub(crate) fn plain_key(&self) -> Option<usize> {
+        self.on.iter().find_map(|(_, key)| key.as_leaf().copied())
+    }
 }
 
 impl Claim<'_> {

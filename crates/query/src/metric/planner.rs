@@ -112,6 +112,7 @@ pub(super) fn nullable(name: &str, type_name: &str, family: Family) -> crate::Co
         nature: Nature::Plain,
         values: Vec::new(),
         is_nullable: true,
+        kind: crate::lake::Kind::Unknown,
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::call::Call;
 use crate::metrics::Descriptions;
-use crate::relation::{self, Entry, Found, Layout, Survey, off_thread};
+use crate::relation::{Entry, Found, Survey, off_thread};
 use crate::{Definition, ToolError};
 use search::Search;
 use shape::{Brief, Full};
@@ -73,12 +73,12 @@ async fn one_table(
     search: &Search,
     model: &Model,
 ) -> Result<String, ToolError> {
-    let entry = match relation::resolve(&call.reader, name).await? {
+    let entry = match call.source.resolve(name).await? {
         Found::Readable(entry) => entry,
         Found::Withheld(rule) => return Err(call.no_such_table(name, Some(rule)).await),
         Found::Missing => return Err(call.no_such_table(name, None).await),
     };
-    let layouts = Layout::with_foreign_keys(&call.reader, std::slice::from_ref(&entry)).await?;
+    let layouts = call.source.layouts(std::slice::from_ref(&entry)).await?;
     let layout = layouts.into_iter().next().unwrap_or_default();
     let mut table = Full::new(&entry, &layout, meaning(model, &entry));
     let narrowed = table.narrow(search);
@@ -93,13 +93,12 @@ async fn list(call: &Call<'_>, search: Search, model: Model) -> Result<String, T
     // Most of a survey's cost is in the columns, which a long list does not show.
     let survey = if search.is_empty() { Survey::Tables } else { Survey::TablesAndColumns };
     let (mut found, nothing) = find(call, survey, &search, &model).await?;
-    let config = call.toolbox.engine.config();
-    let database = config.databases.get(&call.visitor.database).filter(|_| search.is_empty());
-    let description = database.and_then(|database| database.description.as_deref());
+    let description = call.toolbox.engine.config().description(&call.visitor.database);
+    let description = description.as_deref().filter(|_| search.is_empty());
     let budget = budget(call, LIST_BYTES);
 
     if found.len() <= MAX_IN_FULL {
-        let layouts = Layout::with_foreign_keys(&call.reader, &found).await?;
+        let layouts = call.source.layouts(&found).await?;
         let full = |(entry, layout)| Full::new(entry, layout, meaning(&model, entry));
         let tables: Vec<_> = found.iter().zip(&layouts).map(full).collect();
         if fitting(&tables, budget) == tables.len() {
@@ -140,8 +139,7 @@ async fn find(
     search: &Arc<Search>,
     model: &Arc<Model>,
 ) -> Result<(Vec<Entry>, Option<String>), ToolError> {
-    let (all, search, model) =
-        (survey.readable(&call.reader).await?, search.clone(), model.clone());
+    let (all, search, model) = (call.source.readable(survey).await?, search.clone(), model.clone());
     off_thread(move || {
         let (found, others) = search.rank(without_partitions(all), &model);
         let nothing = found.is_empty().then(|| search.nothing_among(&others));

@@ -9,6 +9,7 @@ use pgleash_query::metric::{Fault, Lack, Model, Place, Probe, View};
 
 use super::scene::Scene;
 use crate::relation::{Standing, Survey, nearest_tables};
+use crate::source::Source;
 use crate::{Findings, ToolError};
 
 const UNKNOWN_ZONES: &str = "select convert_to(coalesce(json_agg(zone), '[]')::text, 'UTF8')
@@ -17,7 +18,7 @@ const UNKNOWN_ZONES: &str = "select convert_to(coalesce(json_agg(zone), '[]')::t
 
 /// What needs no database.
 pub(crate) fn check_text(config: &Config, findings: &mut Findings) {
-    for file in config.databases.values().filter_map(|it| it.semantic_model.as_ref()) {
+    for (_, file) in config.semantic_models() {
         match Model::parse(&file.text) {
             Ok(model) => {
                 let told = |why| format!("{}; the metric is left out", located(file, why));
@@ -31,12 +32,12 @@ pub(crate) fn check_text(config: &Config, findings: &mut Findings) {
 pub(crate) async fn check(
     config: &Config,
     database: &str,
-    reader: &Reader,
+    source: &Source,
     findings: &mut Findings,
 ) {
     let Some(file) = super::file(config, database) else { return };
     let Ok(model) = Model::parse(&file.text) else { return };
-    match Box::pin(faults(Arc::new(model), reader)).await {
+    match Box::pin(faults(Arc::new(model), source)).await {
         Ok([faults, warnings]) => {
             findings.faults.extend(faults.iter().map(|fault| located(file, fault)));
             findings.warnings.extend(warnings.iter().map(|fault| located(file, fault)));
@@ -55,12 +56,15 @@ fn located(file: &ModelFile, fault: &Fault) -> String {
 
 /// The faults and the warnings. A table or column that the agent may not read is
 /// neither: that is hidden from this agent, and checked for others.
-async fn faults(model: Arc<Model>, reader: &Reader) -> Result<[Vec<Fault>; 2], ToolError> {
-    let scene = Scene::of(model, reader).await?;
-    let mut faults = unknown_zones(&scene.model, reader).await?;
+async fn faults(model: Arc<Model>, source: &Source) -> Result<[Vec<Fault>; 2], ToolError> {
+    let scene = Scene::of(model, source).await?;
+    let mut faults = match source {
+        Source::Postgres(reader) => unknown_zones(&scene.model, reader).await?,
+        Source::Lake(_) => Vec::new(),
+    };
     let mut tables = Vec::new();
     if scene.standings.iter().any(|it| matches!(it, Standing::Missing)) {
-        tables = Survey::Tables.readable(reader).await?;
+        tables = source.readable(Survey::Tables).await?;
     }
     for (dataset, standing) in scene.model.datasets.iter().zip(&scene.standings) {
         if let Standing::Missing = standing {
@@ -78,18 +82,28 @@ async fn faults(model: Arc<Model>, reader: &Reader) -> Result<[Vec<Fault>; 2], T
         }
     }
     let view = scene.view(&|_| true);
-    let (mut warnings, policy) = (Vec::from_iter(view.timeless()), &reader.policy().name);
+    let (mut warnings, policy) = (Vec::from_iter(view.timeless()), &source.policy().name);
     for Probe { place, plan } in view.probes() {
-        let sql = match plan {
-            Ok(Some(plan)) => plan.to_postgres_statement(),
+        let plan = match plan {
+            Ok(Some(plan)) => plan,
             Ok(None) => continue,
             Err(lack) => {
                 faults.extend(missing_column(&view, &lack, place));
                 continue;
             }
         };
-        match reader.describe(&sql, &[]).await.map_err(ToolError::from) {
-            Ok(_) => {}
+        let tried = match source {
+            Source::Postgres(reader) => reader
+                .describe(&plan.to_postgres_statement(), &[])
+                .await
+                .map(drop)
+                .map_err(ToolError::from),
+            Source::Lake(lake) => {
+                plan.to_lake(lake.store()?.dialect()).map(drop).map_err(ToolError::from)
+            }
+        };
+        match tried {
+            Ok(()) => {}
             Err(error) if error.http_status() >= 500 => return Err(error),
             Err(error) if &*error.code == "42501" => {
                 warnings

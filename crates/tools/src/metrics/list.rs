@@ -64,7 +64,7 @@ pub(super) fn definition() -> Definition {
 
 pub(super) async fn list_metrics(call: &Call<'_>, scene: Arc<Scene>) -> Result<String, ToolError> {
     let arguments: Arguments = call.arguments()?;
-    let admits = scene::gate(call.reader.clone(), call.reader.catalog().await?);
+    let admits = scene::gate(&call.source).await?;
     let max_bytes = usize::try_from(call.policy.mcp.max_bytes.as_u64()).unwrap_or(usize::MAX);
     Ok(off_thread(move || list(&scene.view(&admits), arguments, max_bytes)).await??)
 }

@@ -15,6 +15,7 @@ use pgleash_query::metric::Model;
 
 use crate::call::Call;
 use crate::relation::off_thread;
+use crate::source::Source;
 use crate::{Definition, ToolError};
 pub(crate) use check::{check, check_text};
 use scene::Scene;
@@ -91,15 +92,18 @@ impl Metrics {
         let (config, database) = (call.toolbox.engine.config(), &call.visitor.database);
         let Some(file) = file(&config, database) else { return Ok(None) };
         let model = self.model(database, file).await?;
-        let key =
-            (call.reader.number(), model.digest.clone(), call.reader.catalog().await?.version());
+        let Source::Postgres(reader) = &call.source else {
+            // A lake's store keeps its own tables.
+            return Ok(Some(Box::pin(Scene::of(model, &call.source)).await?.into()));
+        };
+        let key = (reader.number(), model.digest.clone(), reader.catalog().await?.version());
         // Each reload, which may bring another policy, makes the model anew.
         self.scenes.remove_if(&key, |(since, scene)| {
             since.elapsed() >= SHELF_LIFE || !Arc::ptr_eq(&scene.model, &model)
         });
         // Calls that come meanwhile wait for this one's answer.
         let made = async {
-            Box::pin(Scene::of(model, &call.reader)).await.map(|it| (Instant::now(), Arc::new(it)))
+            Box::pin(Scene::of(model, &call.source)).await.map(|it| (Instant::now(), Arc::new(it)))
         };
         self.scenes.get_or_insert_async(&key, made).await.map(|(_, scene)| Some(scene))
     }
@@ -121,7 +125,7 @@ impl Metrics {
 }
 
 fn file<'a>(config: &'a Config, database: &str) -> Option<&'a ModelFile> {
-    config.databases.get(database)?.semantic_model.as_ref()
+    config.semantic_models().find(|(name, _)| *name == database).map(|(_, file)| file)
 }
 
 pub(crate) fn is_declared(config: &Config, database: &str) -> bool {

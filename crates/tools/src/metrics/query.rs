@@ -1,7 +1,7 @@
 //! `query_metrics`: the numbers, and where they came from.
 
-use pgleash_query::Mistake;
 use pgleash_query::metric::{Claim, Metric, Plan, QueryMetrics, Question};
+use pgleash_query::{Mistake, Page};
 use pgleash_upstream::is_circumstantial;
 use serde::Serialize;
 use serde_json::json;
@@ -9,9 +9,10 @@ use serde_json::json;
 use super::list::Meaning;
 use super::scene::{self, Scene};
 use crate::call::Call;
+use crate::lake::Lake;
 use crate::page::{self, Paged};
 use crate::relation::Standing;
-
+use crate::source::Source as Store;
 use crate::{Definition, ToolError, repair, structured};
 
 const RULE: &str = "semantic_model";
@@ -31,6 +32,7 @@ struct Provenance<'a> {
     params: Option<Vec<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sources: Option<Vec<Source<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     server: Option<&'a str>,
     as_of: String,
     /// How much older than `as_of` a replica's rows can be.
@@ -91,25 +93,19 @@ pub(super) fn definition() -> Definition {
 
 pub(super) async fn query_metrics(call: &mut Call<'_>, scene: &Scene) -> Result<String, ToolError> {
     let request: QueryMetrics = call.arguments()?;
-    let admits = scene::gate(call.reader.clone(), call.reader.catalog().await?);
+    let admits = scene::gate(&call.source).await?;
     let mut question =
         request.check(&scene.view(&admits)).map_err(|mistake| match mistake.code {
             Mistake::MISFIT => call.misfit(RULE, &mistake.into()),
             _ => mistake.into(),
         })?;
-    let types =
-        if question.needs_types { types(call, &question.outline).await? } else { Vec::new() };
-    question.settle(&types)?;
-    let (plan, first) = (&question.plan, question.first_page(call.policy.max_rows)?);
-    let from = plan.to_postgres();
-    call.in_time_zone(&plan.time_zone);
     let as_of = jiff::Timestamp::now();
-    let compile =
-        |query: &pgleash_query::Query| query.postgres_over(&from.sql, from.parameters.clone());
-    let mut paged = match page::read(call, first, request.page.as_ref(), compile).await {
-        Ok(paged) => paged,
-        Err(error) => return Err(explained(call, error, &question).await),
+    let (page, source) = (request.page.as_ref(), call.source.clone());
+    let mut paged = match &source {
+        Store::Postgres(_) => from_postgres(call, &mut question, page).await?,
+        Store::Lake(lake) => from_lake(call, lake, &mut question, page).await?,
     };
+    let plan = &question.plan;
     for (column, title) in paged.rows.columns.iter_mut().zip(&plan.titles) {
         column.name.clone_from(title);
     }
@@ -132,6 +128,38 @@ pub(super) async fn query_metrics(call: &mut Call<'_>, scene: &Scene) -> Result<
         omitted: Vec::new(),
     };
     Ok(paged.answer(call).with("provenance", &provenance.bounded()).finish())
+}
+
+async fn from_postgres(
+    call: &mut Call<'_>,
+    question: &mut Question<'_>,
+    page: Option<&Page>,
+) -> Result<Paged, ToolError> {
+    let types =
+        if question.needs_types { types(call, &question.outline).await? } else { Vec::new() };
+    question.settle(&types)?;
+    let (from, first) = (question.plan.to_postgres(), question.first_page(call.policy.max_rows)?);
+    call.in_time_zone(&question.plan.time_zone);
+    let compile =
+        |query: &pgleash_query::Query| query.postgres_over(&from.sql, from.parameters.clone());
+    match page::read(call, first, page, compile).await {
+        Err(error) => Err(explained(call, error, question).await),
+        paged => paged,
+    }
+}
+
+async fn from_lake(
+    call: &mut Call<'_>,
+    lake: &Lake,
+    question: &mut Question<'_>,
+    page: Option<&Page>,
+) -> Result<Paged, ToolError> {
+    let dialect = lake.store()?.dialect();
+    let types = question.outline.lake_types(dialect);
+    question.settle(&types.map_err(|mistake| call.misfit(RULE, &mistake.into()))?)?;
+    let (plan, first) = (&question.plan, question.first_page(call.policy.max_rows)?);
+    let paged = page::scan(call, (lake, &plan.to_lake(dialect)?), first, page).await;
+    paged.map_err(|error| plan.broken_claim(&error.message).map_or(error, not_unique))
 }
 
 fn with_their_parts<'a>(question: &Question<'a>, scene: &'a Scene) -> Vec<&'a Metric> {
@@ -169,7 +197,12 @@ fn sources<'a>(plan: &Plan, scene: &Scene, last: &'a [Option<String>]) -> Vec<So
 
 /// An outline has none of the agent's values, so a fault in it is the model's.
 async fn types(call: &Call<'_>, outline: &Plan<'_>) -> Result<Vec<String>, ToolError> {
-    match call.reader.describe(&outline.to_postgres_outline(), &[]).await.map_err(ToolError::from) {
+    match call
+        .reader()?
+        .describe(&outline.to_postgres_outline(), &[])
+        .await
+        .map_err(ToolError::from)
+    {
         Ok(columns) => Ok(columns.into_iter().map(|(_, type_name)| type_name).collect()),
         Err(error) if is_in_the_sql(&error) => Err(call.misfit(RULE, &error)),
         Err(error) => Err(error.in_our_sql()),

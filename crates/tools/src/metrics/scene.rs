@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use pgleash_engine::Reader;
-use pgleash_gate::Catalog;
 use pgleash_policy::{Name, Policy};
 use pgleash_query::Table;
 use pgleash_query::metric::{Lack, Model, Plan, View};
 
 use crate::ToolError;
-use crate::relation::{Standing, standings};
+use crate::relation::Standing;
+use crate::source::Source;
 
 pub(super) struct Scene {
     pub model: Arc<Model>,
@@ -20,13 +19,13 @@ pub(super) struct Scene {
 }
 
 impl Scene {
-    pub async fn of(model: Arc<Model>, reader: &Reader) -> Result<Self, ToolError> {
+    pub async fn of(model: Arc<Model>, source: &Source) -> Result<Self, ToolError> {
         let sources = model
             .datasets
             .iter()
             .map(|it| Name { schema: it.schema.clone(), name: it.table.clone() });
         let sources: Vec<_> = sources.collect();
-        let standings = standings(reader, &sources).await?;
+        let standings = source.standings(&sources).await?;
         let mut withheld = Vec::new();
         for (dataset, standing) in standings.iter().enumerate() {
             let lack = |column| Lack { dataset, column };
@@ -34,7 +33,9 @@ impl Scene {
                 Standing::Readable { withheld: columns, .. } => {
                     withheld.extend(columns.iter().cloned().map(Some).map(lack));
                 }
-                Standing::Missing if !would_deny(reader.policy(), &sources[dataset]) => {}
+                Standing::Missing
+                    if matches!(source, Source::Lake(_))
+                        || !would_deny(source.policy(), &sources[dataset]) => {}
                 Standing::Missing | Standing::Withheld => withheld.push(lack(None)),
             }
         }
@@ -58,9 +59,17 @@ fn would_deny(policy: &Policy, source: &Name) -> bool {
 }
 
 /// A metric may also call a function that the policy forbids.
-pub(super) fn gate(reader: Reader, catalog: Arc<Catalog>) -> impl Fn(&Plan) -> bool + Send + Sync {
-    move |plan| {
-        let verdict = reader.judge(&plan.to_postgres_statement(), &catalog);
-        verdict.map_or_else(|refusal| refusal.wants_fresh_catalog(), |_| true)
-    }
+pub(super) async fn gate(
+    source: &Source,
+) -> Result<impl Fn(&Plan) -> bool + Send + Sync + use<>, ToolError> {
+    let standpoint = match source {
+        Source::Postgres(reader) => Some((reader.clone(), reader.catalog().await?)),
+        Source::Lake(_) => None,
+    };
+    Ok(move |plan: &Plan| {
+        standpoint.as_ref().is_none_or(|(reader, catalog)| {
+            let verdict = reader.judge(&plan.to_postgres_statement(), catalog);
+            verdict.map_or_else(|refusal| refusal.wants_fresh_catalog(), |_| true)
+        })
+    })
 }

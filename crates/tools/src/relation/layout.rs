@@ -60,6 +60,24 @@ pub(crate) struct ForeignKey {
     name: String,
 }
 
+impl Column {
+    pub fn plain(own: &pgleash_query::Column, description: Option<String>) -> Self {
+        let pgleash_query::Column { name, type_name, family, values, is_nullable, .. } =
+            own.clone();
+        let (operator_schema, base_type) = (None, None);
+        Self {
+            name,
+            type_name,
+            is_nullable,
+            description,
+            values,
+            family,
+            operator_schema,
+            base_type,
+        }
+    }
+}
+
 impl Layout {
     /// One for each entry.
     pub async fn of(reader: &Reader, entries: &[Entry]) -> Result<Vec<Self>, ToolError> {
@@ -150,7 +168,8 @@ impl Layout {
             let has_operators = operator_schema.is_none_or(|schema| is_on_path(&schema));
             let family = if has_operators { family } else { Family::Opaque };
             let nature = base_type.as_deref().map_or(Nature::Plain, Nature::of_type);
-            pgleash_query::Column { name, type_name, family, nature, values, is_nullable }
+            let kind = Default::default();
+            pgleash_query::Column { name, type_name, family, nature, values, is_nullable, kind }
         };
         let columns = self.columns.into_iter().map(column).collect();
         Table { schema: entry.schema, name: entry.name, columns, keys, indexes }

@@ -36,7 +36,7 @@ pub(crate) enum Found {
 pub(crate) async fn find(reader: &Reader, name: &str) -> Result<Arc<Table>, ToolError> {
     let entry = match resolve(reader, name).await? {
         Found::Readable(entry) => entry,
-        Found::Missing => return Err(no_such_table(reader, name).await),
+        Found::Missing => return Err(no_such_table(name, suggest(reader, name).await)),
         // The gate's own words may name the tables under a view.
         Found::Withheld(rule) => {
             let message = format!("this agent may not read \"{name}\" ({rule})");
@@ -84,7 +84,7 @@ pub(crate) async fn resolve(reader: &Reader, text: &str) -> Result<Found, ToolEr
 }
 
 /// A name may be written as in SQL, or just as the catalog spells it. The likelier reading is first.
-fn readings(text: &str) -> Vec<Name> {
+pub(crate) fn readings(text: &str) -> Vec<Name> {
     let whole = Name { schema: None, name: text.to_owned() };
     let split = text.split_once('.');
     let split = split.map(|(schema, name)| Name { schema: Some(schema.into()), name: name.into() });
@@ -95,15 +95,18 @@ fn readings(text: &str) -> Vec<Name> {
     readings
 }
 
-pub(crate) async fn no_such_table(reader: &Reader, name: &str) -> ToolError {
+pub(crate) fn no_such_table(name: &str, hint: String) -> ToolError {
     let message = format!("there is no table \"{name}\" that this agent may read");
-    ToolError::new("42P01", "unknown_name", message).with_hint(suggest(reader, name).await)
+    ToolError::new("42P01", "unknown_name", message).with_hint(hint)
 }
 
 /// A hint for a table's name that was not found.
 pub(crate) async fn suggest(reader: &Reader, name: &str) -> String {
-    let entries = candidates(reader, name).await.unwrap_or_default();
-    format!("{}describe_tables lists and searches the tables.", nearest_tables(name, &entries))
+    hint_among(name, &candidates(reader, name).await.unwrap_or_default())
+}
+
+pub(crate) fn hint_among(name: &str, entries: &[Entry]) -> String {
+    format!("{}describe_tables lists and searches the tables.", nearest_tables(name, entries))
 }
 
 /// Readable tables, among which are those most like `name`.

@@ -33,7 +33,7 @@ pub(crate) struct Entry {
     pub description: Option<String>,
     /// The name and comment of each readable one, if they were asked for.
     pub columns: Vec<(String, Option<String>)>,
-    is_granted: bool,
+    pub is_granted: bool,
 }
 
 /// An error is the rule that withholds the table.

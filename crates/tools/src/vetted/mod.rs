@@ -66,7 +66,7 @@ pub(crate) async fn run(call: &mut Call<'_>) -> Result<String, ToolError> {
     let approved = call.toolbox.engine.approved_tools(database);
     let found = offered(&config, &approved, &policy, database).find(|it| it.0 == call.tool);
     let query = match found {
-        Some((_, it)) if !is_forbidden(it, &call.reader, &*call.reader.catalog().await?) => it,
+        Some((_, it)) if !is_forbidden(it, call.reader()?, &*call.reader()?.catalog().await?) => it,
         _ => return Err(call.unknown_tool().await),
     };
     let texts = binding::texts(query, &call.arguments()?)?;
@@ -79,7 +79,7 @@ pub(crate) async fn run(call: &mut Call<'_>) -> Result<String, ToolError> {
         Err(error) if is_misfit(&error) || untyped(query, &error).is_some() => {
             Err(call.misfit("vetted_query", &error))
         }
-        Err(error) => Err(repair::of_value(&call.reader, error.in_our_sql(), &sql).await),
+        Err(error) => Err(repair::of_value(call.reader()?, error.in_our_sql(), &sql).await),
     }
 }
 

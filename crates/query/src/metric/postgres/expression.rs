@@ -16,11 +16,7 @@ impl<L> Expr<L> {
         match form {
             Form::Literal(text) if text.starts_with("INTERVAL") => format!("({text})"),
             Form::Literal(text) => text.clone(),
-            Form::Operator(sql) => {
-                let operands = operands.iter().map(String::as_str).chain([""]);
-                let pieces = sql.split("{}").zip(operands).flat_map(<[_; 2]>::from);
-                format!("({})", pieces.collect::<String>())
-            }
+            Form::Operator(sql) => fill_operator(sql, &operands),
             Form::Divide => fill("($1 * 1.0 / nullif($2, 0))", &operands),
             Form::Case => {
                 let (pairs, otherwise) = operands.as_chunks();
@@ -84,7 +80,15 @@ fn call(name: &str, operands: &[String]) -> String {
     }
 }
 
-fn fill(sql: &str, operands: &[String]) -> String {
+/// Each `{}` takes the next operand.
+pub(crate) fn fill_operator(sql: &str, operands: &[String]) -> String {
+    let operands = operands.iter().map(String::as_str).chain([""]);
+    let pieces = sql.split("{}").zip(operands).flat_map(<[_; 2]>::from);
+    format!("({})", pieces.collect::<String>())
+}
+
+/// `$1` takes the first operand.
+pub(crate) fn fill(sql: &str, operands: &[String]) -> String {
     let mut pieces = sql.split('$');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

@@ -2,12 +2,11 @@
 
 mod expression;
 
-use super::{Cell, Claim, Expr, Join, Part, Plan, Slot};
+pub(crate) use expression::{fill, fill_operator};
+
+use super::{BROKEN_CLAIM, Cell, Claim, Expr, Part, Plan};
 use crate::Table;
 use crate::postgres::{Compiled, Parameter, Writer, add_clause, join, quote};
-
-/// Starts the text that a broken claim fails to read as a number; the claim's place follows.
-const BROKEN_CLAIM: &str = "pgleash: key is not unique #";
 
 impl Plan<'_> {
     /// A subquery with the columns of [`Plan::result`]. The session's time zone must be the plan's.
@@ -31,11 +30,11 @@ impl Plan<'_> {
         });
         let values = (0..self.grouped).map(|dimension| group(dimension, self.parts.len()));
         let values = values
-            .chain(
-                self.metrics
-                    .iter()
-                    .map(|it| it.to_postgres(&self.time_zone, &|slot| self.slot(*slot))),
-            )
+            .chain(self.metrics.iter().map(|it| {
+                it.to_postgres(&self.time_zone, &|slot| {
+                    self.slot_value(*slot, format!("p{}.a{}", slot.part, slot.aggregate))
+                })
+            }))
             .chain(refreshed);
         let outputs = values
             .zip(&self.result.columns)
@@ -66,15 +65,9 @@ impl Plan<'_> {
         sql
     }
 
-    /// The claim that made Postgres fail with this message.
-    pub fn broken_claim(&self, message: &str) -> Option<&Claim<'_>> {
-        let (place, _) = message.split_once(BROKEN_CLAIM)?.1.split_once(',')?;
-        self.claims.get(place.parse::<usize>().ok()?)
-    }
-
     fn value(&self, part: &Part, expr: &Expr<Cell>) -> String {
         let cell = |cell: &Cell| {
-            let column = cell.column.or_else(|| plain_key(&part.joins[cell.table - 1]));
+            let column = cell.column.or_else(|| part.joins[cell.table - 1].plain_key());
             match column.map(|column| &part.table_of(*cell).columns[column].name) {
                 Some(name) => format!("t{}.{}", cell.table, quote(name)),
                 None => format!("m{}.found", cell.table),
@@ -92,7 +85,7 @@ impl Plan<'_> {
             };
             let on = join(joined.on.iter().map(equal), " AND ");
             let mut rows = format!("{} AS t{table}", name(joined.table));
-            if plain_key(joined).is_none() {
+            if joined.plain_key().is_none() {
                 rows = format!("({rows} CROSS JOIN (SELECT true AS found) AS m{table})");
             }
             sql += &format!(" LEFT JOIN {rows} ON {on}");
@@ -123,23 +116,10 @@ impl Plan<'_> {
         *parameters = writer.parameters;
         sql
     }
-
-    fn slot(&self, Slot { part, aggregate }: Slot) -> String {
-        let may_lack_groups = self.parts.len() > 1 && self.grouped > 0;
-        let is_count =
-            self.parts[part].aggregates[aggregate].as_aggregate().is_some_and(|it| it.is_count());
-        let value = format!("p{part}.a{aggregate}");
-        if may_lack_groups && is_count { format!("coalesce({value}, 0)") } else { value }
-    }
 }
 
 fn name(table: &Table) -> String {
     format!("{}.{}", quote(&table.schema), quote(&table.name))
-}
-
-/// A column that is NULL just where the join found no row. A computed key need not be.
-fn plain_key(join: &Join) -> Option<usize> {
-    join.on.iter().find_map(|(_, key)| key.as_leaf().copied())
 }
 
 /// A dimension's value in whichever of the first `parts` has the group.
