@@ -87,7 +87,10 @@ async fn what_stops_start_up_is_named() {
 
 #[tokio::test]
 async fn a_text_log_has_the_warnings_and_no_colour() {
-    let config = config().await.set("databases.events", "lake = 'data'");
+    let config = config()
+        .await
+        .set("databases.events", "lake = 'data'")
+        .policy("databases = ['shop', 'events']");
     let proxy = Proxy::new(PGLEASH, config);
     let log = fs::File::create(proxy.folder().join("stderr")).unwrap();
     let mut serve = proxy.command(&["serve", "--log-format", "text"]).stderr(log).spawn().unwrap();
@@ -99,7 +102,10 @@ async fn a_text_log_has_the_warnings_and_no_colour() {
     serve.wait().unwrap();
     let log = proxy.log();
     assert!(log.contains("INFO listening postgres=127.0.0.1:"), "{log}");
-    assert!(log.lines().any(|line| line.contains("WARN") && line.contains("no effect")), "{log}");
+    assert!(
+        log.lines().any(|line| line.contains("WARN") && line.contains("databases.events")),
+        "{log}"
+    );
     assert!(!log.contains('\x1b'), "{log}");
 }
 

@@ -1,6 +1,6 @@
 -- Few distinct values, so that rows tie, and NULL in each column. The floats add up exactly.
 select setseed(0.5);
-create function pick(variadic anyarray) returns anyelement language sql
+create function pick(variadic anycompatiblearray) returns anycompatible language sql
 as 'select $1[floor(random() * (cardinality($1) + 1))::int]';
 create table facts (
     id bigint, small smallint, n int, big bigint, price numeric(12, 2), wide numeric(38, 10), r real,

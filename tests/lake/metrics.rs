@@ -111,7 +111,7 @@ async fn metrics_have_the_numbers_that_postgres_gives() {
 
 #[tokio::test]
 async fn an_expression_means_what_it_does_in_postgres_or_is_refused() {
-    let only_in_postgres = ["ESCAPE", "!~*", "ANY ('{", "to_jsonb"];
+    let only_in_postgres = ["!~*", "ANY ('{", "to_jsonb"];
     let lines = include_str!("../metrics/expressions.txt")
         .lines()
         .chain(include_str!("expressions.txt").lines());

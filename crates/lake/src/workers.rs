@@ -70,7 +70,7 @@ impl Drop for Workers {
 /// Only on Linux is a priority a thread's own.
 fn give_way() {
     if cfg!(target_os = "linux") {
-        rustix::process::nice(19).ok();
+        rustix::process::nice(10).ok();
     }
 }
 

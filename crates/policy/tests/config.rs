@@ -59,6 +59,10 @@ fn the_sample_shows_the_defaults() {
     assert_eq!(config.listen, Default::default());
     assert_eq!(config.state_dir, Path::new("etc/state"));
     assert_eq!(config.databases.keys().collect::<Vec<_>>(), ["shop"]);
+    assert_eq!(
+        config.lakes["events"].location,
+        pgleash_policy::Location::Folder("etc/data/events".into())
+    );
     let agent = &config.agents["support-bot"];
     assert_eq!(agent.password, Some(Secret::Env("BOT_PASSWORD".into())));
     assert_eq!(agent.token, Some(Secret::File("etc/bot.token".into())));
@@ -71,7 +75,6 @@ fn what_would_not_work_is_warned_of() {
     assert_eq!(
         parse(SAMPLE).unwrap().warnings,
         [
-            "etc/p.toml:17: databases.events.lake: has no effect in this version, so this database is not served",
             "agents.support-bot: cannot write: an agent with a `login` of its own needs its own `writer`",
             "policies.analyst.writes: no operator could approve a write; add [operators.NAME]",
         ]

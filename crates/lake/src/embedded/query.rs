@@ -8,6 +8,7 @@ use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider,
 };
+use datafusion::common::SchemaError;
 use datafusion::common::config::TableOptions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
@@ -151,6 +152,12 @@ fn fault(error: &DataFusionError) -> Fault {
     let message = root.message().into_owned();
     let code = match root {
         DataFusionError::ResourcesExhausted(_) => return Fault::Memory,
+        // The last file that had a column has gone.
+        DataFusionError::SchemaError(error, _)
+            if matches!(**error, SchemaError::FieldNotFound { .. }) =>
+        {
+            return Fault::Changed("the table".into());
+        }
         _ if message.contains("DiskManager is disabled") => return Fault::Memory,
         DataFusionError::Execution(_) | DataFusionError::ArrowError(..) => "22000",
         _ => "XX000",

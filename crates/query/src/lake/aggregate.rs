@@ -106,6 +106,24 @@ impl Target {
     }
 }
 
+impl Dialect {
+    /// They sort as the exact average does. In Trino no one decimal has all of its digits.
+    pub(super) fn average_keys(self, sum: &Typed, count: &str) -> Vec<String> {
+        const MORE_DIGITS: u8 = 20;
+        let (scale, count) =
+            (sum.kind.digits().unwrap_or_default().1, format!("nullif({count}, 0)"));
+        let (sum, finer) =
+            (self.cast(&sum.sql, &Kind::Decimal(MAX_PRECISION, scale)), scale + MORE_DIGITS);
+        let rounded = format!("({sum} / {count})");
+        let rest = self.cast(
+            &format!("{sum} - {rounded} * {count}"),
+            &Kind::Decimal(MAX_PRECISION, finer.min(MAX_PRECISION)),
+        );
+        let whole = format!("(arrow_cast({sum}, 'Decimal256(70, {finer})') / {count})");
+        self.pick(vec![whole], vec![rounded, format!("({rest} / {count})")])
+    }
+}
+
 /// An average with the digits that Postgres gives it: at least 16 significant ones, counted in its
 /// groups of four (`select_div_scale`).
 pub(super) fn quotient(sum: &str, count: &str) -> Option<String> {

@@ -4,7 +4,7 @@
 use jiff::tz::TimeZone;
 
 use super::Kind;
-use crate::postgres::quote;
+use crate::postgres::{join, quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -97,8 +97,26 @@ impl Dialect {
     }
 
     /// Text that differs wherever two nested values do.
-    pub(super) fn spelling(self, sql: &str) -> String {
-        self.pick(format!("pg_spelling({sql})"), format!("format('%s', {sql})"))
+    pub(super) fn spelling(self, sql: &str, kind: &Kind) -> String {
+        // An inner lambda's `v` hides the outer one's only in its own body.
+        let each =
+            |list: &str, kind| format!("transform({list}, v -> {})", self.spelling("v", kind));
+        let parts = match kind {
+            _ if self == Self::DataFusion => return format!("pg_spelling({sql})"),
+            Kind::List(item) => each(sql, item),
+            Kind::Map(key, value) => {
+                let (keys, values) = (format!("map_keys({sql})"), format!("map_values({sql})"));
+                format!("{} || {}", each(&keys, key), each(&values, value))
+            }
+            Kind::Struct(fields) => {
+                let fields =
+                    fields.iter().map(|(name, it)| self.spelling(&self.field(sql, name), it));
+                format!("IF({sql} IS NOT NULL, ARRAY[{}])", join(fields, ", "))
+            }
+            Kind::Bytes => return format!("to_hex({sql})"),
+            _ => return self.cast(sql, &Kind::Text),
+        };
+        format!("json_format(CAST({parts} AS json))")
     }
 }
 

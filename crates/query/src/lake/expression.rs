@@ -175,6 +175,18 @@ impl Target {
                     Kind::Boolean,
                 ))
             }
+            "LIKE ESCAPE" | "ILIKE ESCAPE"
+                if let Some((pattern, escape)) = operands[1].string().zip(operands[2].string()) =>
+            {
+                let pattern = Typed::new(
+                    Dialect::string(&with_backslashes(&pattern, &escape)),
+                    Kind::Unknown,
+                );
+                self.call(
+                    &words.replace(" ESCAPE", "").to_lowercase(),
+                    vec![operands[0].clone(), pattern],
+                )
+            }
             "AT TIME ZONE" => match &operands[0].kind {
                 Kind::Local(_) => Ok(self.instant(&operands[0].sql, &operands[1].sql)),
                 _ => Ok(self
@@ -183,6 +195,18 @@ impl Target {
             _ => self.call(&words.to_lowercase(), operands),
         }
     }
+}
+
+/// DataFusion's LIKE takes no other escape character.
+fn with_backslashes(pattern: &str, escape: &str) -> String {
+    let (mut text, mut letters) = (String::new(), pattern.chars());
+    while let Some(first) = letters.next() {
+        let escaped = escape.starts_with(first).then(|| letters.next()).flatten();
+        let letter = escaped.unwrap_or(first);
+        text.extend((letter == '\\' || escaped.is_some() && "%_".contains(letter)).then_some('\\'));
+        text.push(letter);
+    }
+    text
 }
 
 fn literal(text: &str) -> Made {

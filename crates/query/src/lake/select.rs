@@ -10,7 +10,7 @@ use super::filter::Writer;
 use super::literal::{Fit, fit};
 use super::{Dialect, Fault, Kind, Listed, Row, unsupported};
 use crate::postgres::{Compiled, Parameter, add_clause, join, quote};
-use crate::{Direction, Filter, Function, Mistake, Query, SortKey, Table, Term};
+use crate::{Column, Direction, Filter, Function, Mistake, Query, SortKey, Table, Term};
 
 /// What a statement selects from: a table, or a metric's plan.
 pub struct Rows {
@@ -57,17 +57,12 @@ impl Statement {
         listed: impl Iterator<Item = &'a Listed> + Clone,
     ) -> Result<(), Fault> {
         self.tables.iter().try_for_each(|Table { name, columns, .. }| {
-            let now = listed.clone().find(|it| it.table.name == *name);
-            let has_all = |it: &Listed| {
-                it.table.columns == *columns
-                    || columns.iter().all(|own| it.table.columns.contains(own))
-            };
-            match now.is_some_and(has_all) {
-                true => Ok(()),
-                false => Err(now
-                    .and_then(|it| it.fault.clone())
-                    .unwrap_or_else(|| Fault::Changed(name.clone()))),
-            }
+            let agrees =
+                |now: &Column| columns.iter().all(|it| it.name != now.name || it.kind == now.kind);
+            let now = listed.clone().map(|it| &it.table).find(|it| it.name == *name);
+            let is_same =
+                now.is_some_and(|it| it.columns == *columns || it.columns.iter().all(agrees));
+            if is_same { Ok(()) } else { Err(Fault::Changed(name.clone())) }
         })
     }
 
@@ -92,8 +87,7 @@ impl Statement {
 
 /// The columns of a table that has this alias.
 pub(super) fn columns_of(table: &Table, alias: &str) -> Vec<Typed> {
-    let typed =
-        |it: &crate::Column| Typed::new(format!("{alias}.{}", quote(&it.name)), it.kind.clone());
+    let typed = |it: &Column| Typed::new(format!("{alias}.{}", quote(&it.name)), it.kind.clone());
     table.columns.iter().map(typed).collect()
 }
 
@@ -114,16 +108,13 @@ impl Rows {
         let (mut list, mut cells) = (Vec::new(), Vec::new());
         for output in &query.outputs {
             let start = list.len();
-            let kind = match output.term {
-                Term::Aggregate(Function::Avg, at @ Some(column))
-                    if self.columns[column].kind.digits().is_some() =>
-                {
-                    list.push(self.term(query, Term::Aggregate(Function::Sum, at))?);
-                    list.push(self.term(query, Term::Aggregate(Function::Count, at))?);
+            let kind = match self.exact_average(query, output.term)? {
+                Some(parts) => {
+                    list.extend(parts);
                     list[start].kind.merged(&Kind::Decimal(38, 0)).unwrap_or_default()
                 }
-                term => {
-                    list.push(self.term(query, term)?);
+                None => {
+                    list.push(self.term(query, output.term)?);
                     list[start].kind.clone()
                 }
             };
@@ -180,6 +171,14 @@ impl Rows {
         }
     }
 
+    /// The sum and the count behind an average of exact numbers.
+    fn exact_average(&self, query: &Query, term: Term) -> Result<Option<[Typed; 2]>, Mistake> {
+        let Term::Aggregate(Function::Avg, Some(at)) = term else { return Ok(None) };
+        let [sum, count] = [Function::Sum, Function::Count]
+            .map(|it| self.term(query, Term::Aggregate(it, Some(at))));
+        Ok(Some([sum?, count?]).filter(|_| !self.columns[at].kind.is_float()))
+    }
+
     fn key(&self, value: &Typed, purpose: &str) -> Result<String, Mistake> {
         match value.kind.is_nested() {
             true => Err(unsupported(format_args!("{purpose} by a value of type {}", value.kind))),
@@ -188,7 +187,7 @@ impl Rows {
     }
 
     fn order(&self, query: &Query) -> Result<String, Mistake> {
-        let mut order = Vec::new();
+        let (mut order, dialect) = (Vec::new(), self.target.dialect);
         for sort in &query.order {
             let direction = match sort.direction {
                 Direction::Asc => "ASC NULLS LAST",
@@ -196,11 +195,22 @@ impl Rows {
                 Direction::Desc => "DESC NULLS FIRST",
             };
             let keys = match sort.key {
-                SortKey::Value(term) => vec![self.key(&self.term(query, term)?, "ordering")?],
+                SortKey::Value(term)
+                    if let Some([sum, count]) = self.exact_average(query, term)? =>
+                {
+                    dialect.average_keys(&sum, &count.sql)
+                }
+                SortKey::Value(term) => {
+                    let value = self.term(query, term)?;
+                    // Trino puts NaN last wherever it puts NULL first.
+                    let is_nan = (dialect == Dialect::Trino && value.kind.is_float())
+                        .then(|| format!("is_nan({})", value.sql));
+                    is_nan.into_iter().chain([self.key(&value, "ordering")?]).collect()
+                }
                 // Other values look the same if they are equal.
                 SortKey::Spelling => (query.spelled().map(|at| &self.columns[at]))
                     .filter(|column| column.kind.is_nested())
-                    .map(|column| self.target.dialect.spelling(&column.sql))
+                    .map(|column| dialect.spelling(&column.sql, &column.kind))
                     .collect(),
             };
             order.extend(keys.into_iter().map(|key| format!("{key} {direction}")));
