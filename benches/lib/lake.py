@@ -46,7 +46,7 @@ def write(folder: str, count: str) -> None:
     events = EVENTS.format(step=step, users=USERS, first=0, last=rows)
     zstd = pyarrow.dataset.ParquetFileFormat().make_write_options(compression="zstd")
     pyarrow.dataset.write_dataset(
-        engine.execute(events).to_arrow_reader(),
+        engine.sql(events).to_arrow_reader(),
         f"{folder}/flat",
         format="parquet",
         file_options=zstd,

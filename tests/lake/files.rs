@@ -73,7 +73,7 @@ async fn tables_are_read_as_their_writers_meant() {
     let (_proxy, http) = folder.serve(|config| config).await;
     assert_eq!(
         table_names(&http).await,
-        ["checked", "clash", "codecs", "floats", "grown", "spark", "types"]
+        ["checked", "clash", "codecs", "floats", "grown", "spark", "times", "types"]
     );
     let codecs = json!({"from": "codecs", "aggregates": [{"fn": "count"}, {"fn": "count_distinct", "column": "codec"}]});
     assert_eq!(rows(&http, codecs).await, json!([[600, 6]]));
@@ -98,6 +98,8 @@ async fn tables_are_read_as_their_writers_meant() {
             .await,
         1
     );
+
+    assert_eq!(rows(&http, json!({"from": "times"})).await, json!([[format!("{{\"{at}\"}}")]]));
 
     // Statistics say nothing of NaN, which is greater than any number.
     assert_eq!(count(&http, "floats", json!([is("x", "gt", 5)])).await, 2);
@@ -182,6 +184,19 @@ async fn a_corrupt_file_is_named_and_gives_no_part_of_an_answer() {
         "XX001",
         "checked/page.parquet",
     );
+}
+
+#[tokio::test]
+async fn a_footer_that_counts_no_rows_hides_none() {
+    let folder = Folder::new();
+    folder.write(&[("log.parquet", "select range as n from range(43)")]);
+    let mut bytes = fs::read(folder.join("log.parquet")).unwrap();
+    // In Thrift: the end of the schema, the next field as a number, and twice 43.
+    let at = bytes.windows(3).position(|it| it == [0, 0x16, 86]).unwrap();
+    bytes[at + 2] = 0;
+    fs::write(folder.join("log.parquet"), bytes).unwrap();
+    let (_proxy, http) = folder.serve(|config| config).await;
+    assert_eq!(count(&http, "log", json!([is("n", "gte", 3)])).await, 40);
 }
 
 #[tokio::test]

@@ -106,6 +106,8 @@ def shapes() -> None:
         "spark/city=x/code=1/part-00003.parquet.tmp",
     ]:
         write(path, far, flavor="spark", store_schema=False)
+    times = {"times": pa.array([[far["at"][0]]])}
+    write("times.parquet", times, flavor="spark", use_compliant_nested_type=False)
     for stray in ["_SUCCESS", "._SUCCESS.crc", "README", "notes.txt", "city=x_$folder$"]:
         pathlib.Path("spark", stray).write_text("" if "_" in stray else "Not Parquet")
 

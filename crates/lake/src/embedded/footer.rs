@@ -10,7 +10,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parquet::arrow::async_reader::MetadataFetch;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    FileMetaData, PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader,
+};
 use pgleash_query::lake::Fault;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
@@ -73,9 +75,7 @@ impl Catalog {
     pub(super) async fn footer(&self, object: &Object) -> Result<Arc<ParquetMetaData>, Fault> {
         let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(USUAL_BYTES as usize));
         let load = reader.load_and_finish(Fetch(self, object), object.size);
-        // With Arrow's own schema in it, the same column would have a type for each writer.
-        let bare = async { Ok(load.await?.into_builder().set_key_value_metadata(None).build()) };
-        self.cached(object, false, bare).await
+        self.cached(object, false, async { load.await.map(normalised) }).await
     }
 
     pub(super) async fn indexed_footer(
@@ -115,4 +115,14 @@ impl Catalog {
         let key = (self.number, object.clone(), is_indexed);
         self.shared.footers.cache.get_or_insert_async(&key, load).await
     }
+}
+
+/// With Arrow's own schema in it, the same column would have a type for each writer. And some
+/// writers leave the file's count of rows at 0, for which the reader would give none.
+fn normalised(footer: ParquetMetaData) -> ParquetMetaData {
+    let own = footer.file_metadata();
+    let rows = footer.row_groups().iter().fold(0, |sum: i64, it| sum.saturating_add(it.num_rows()));
+    let (writer, orders) = (own.created_by().map(String::from), own.column_orders().cloned());
+    let own = FileMetaData::new(own.version(), rows, writer, None, own.schema_descr_ptr(), orders);
+    ParquetMetaData::new(own, footer.into_builder().take_row_groups())
 }

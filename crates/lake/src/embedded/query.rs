@@ -46,8 +46,6 @@ pub(super) fn session() -> SessionState {
     parquet.max_in_list_size = MAX_IN_LIST;
     let config = config
         .set_str("datafusion.execution.time_zone", UTC)
-        .set_str("datafusion.execution.parquet.coerce_int96", "us")
-        .set_str("datafusion.execution.parquet.coerce_int96_tz", UTC)
         .set_usize("datafusion.sql_parser.recursion_limit", MAX_DEPTH);
     let tables = TableOptions::default_from_session_config(config.options());
     let mut builder = SessionStateBuilder::new()

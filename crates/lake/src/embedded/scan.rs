@@ -141,7 +141,9 @@ impl Scan {
             let kept = groups.of(&layout, &footer);
             if !kept.is_empty() {
                 load.count(&footer, &kept, &columns);
-                load.files.push(self.to_read(file, &footer, &kept));
+                load.files.push(
+                    self.to_read(file, &footer, &kept).with_arrow_schema(layout.schema.clone()),
+                );
             }
         }
         Ok(load)

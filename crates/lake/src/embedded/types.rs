@@ -1,18 +1,16 @@
 //! Between Arrow's types and values, and ours.
 
-use std::sync::Arc;
-
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, SchemaRef, Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
+    Int64Type, Schema, SchemaRef, Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
     TimestampMillisecondType, TimestampNanosecondType,
 };
-use datafusion::datasource::physical_plan::parquet::Int96Coercer;
+
 use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, Type};
 use parquet::errors::ParquetError;
-use parquet::schema::types::SchemaDescriptor;
+use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use pgleash_query::lake::{Datum, Kind};
 
 pub(super) const UTC: &str = "UTC";
@@ -28,18 +26,33 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn of(descriptor: &SchemaDescriptor) -> Result<Self, ParquetError> {
-        let schema = parquet_to_arrow_schema(descriptor, None)?;
-        // Spark's INT96 is an instant, and may lie beyond what nanoseconds can count.
-        let coercer = Int96Coercer::new(descriptor, &schema, &TimeUnit::Microsecond);
-        let schema = Arc::new(coercer.with_timezone(Some(UTC.into())).coerce().unwrap_or(schema));
-        let stored = descriptor.root_schema().get_fields();
-        let column = |(field, stored): (&Arc<Field>, &Arc<parquet::schema::types::Type>)| {
-            let is_enum = stored.get_basic_info().converted_type() == ConvertedType::ENUM;
-            let is_enum = is_enum && *field.data_type() == DataType::Binary;
-            (field.name().clone(), if is_enum { Some(Kind::Text) } else { kind(field) })
-        };
-        Ok(Self { columns: schema.fields().iter().zip(stored).map(column).collect(), schema })
+        let (plain, mut leaves) =
+            (parquet_to_arrow_schema(descriptor, None)?, descriptor.columns().iter());
+        let fields: Vec<_> =
+            plain.fields().iter().map(|field| as_meant(field, &mut leaves)).collect();
+        let columns = fields.iter().map(|field| (field.name().clone(), kind(field))).collect();
+        Ok(Self { schema: Schema::new(fields).into(), columns })
     }
+}
+
+/// `leaves` are the file's columns, from the field's first on.
+fn as_meant(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> Field {
+    let meant = match field.data_type() {
+        DataType::List(item) => DataType::List(as_meant(item, leaves).into()),
+        DataType::Map(entry, is_sorted) => {
+            DataType::Map(as_meant(entry, leaves).into(), *is_sorted)
+        }
+        DataType::Struct(fields) => {
+            DataType::Struct(fields.iter().map(|it| as_meant(it, leaves)).collect())
+        }
+        own => match leaves.next().map(|leaf| (leaf.physical_type(), leaf.converted_type())) {
+            // Spark's is an instant, and may lie beyond what nanoseconds can count.
+            Some((Type::INT96, _)) => data_type(&Kind::Instant(6)),
+            Some((Type::BYTE_ARRAY, ConvertedType::ENUM)) => DataType::Utf8,
+            _ => own.clone(),
+        },
+    };
+    field.clone().with_data_type(meant)
 }
 
 pub(super) fn kind(field: &Field) -> Option<Kind> {
