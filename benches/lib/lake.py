@@ -14,7 +14,7 @@ from typing import Any
 import duckdb
 import pyarrow.dataset  # type: ignore[import-untyped]
 
-ROUNDS = 9
+ROUNDS = 5
 DAYS = 100
 USERS = 1_000_000
 FIRST_DAY = datetime.date(2026, 1, 1)

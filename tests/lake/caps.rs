@@ -83,6 +83,19 @@ async fn partitions_row_groups_and_columns_are_pruned() {
 }
 
 #[tokio::test]
+async fn a_large_aggregate_counts_each_row_group_once() {
+    let folder = Folder::new();
+    folder.write(&[(
+        "log.parquet row_group_size 30000",
+        "select range % 1000 as k, range as n from range(1100000)",
+    )]);
+    let (_proxy, http) = folder.serve(|config| config).await;
+    let request = json!({"from": "log", "group_by": ["k"], "aggregates": [{"fn": "count"}, {"fn": "max", "column": "n"}],
+        "where": [is("n", "gte", 100_000)], "page": {"size": 2}});
+    assert_eq!(rows(&http, request).await, json!([[0, 1000, 1_099_000], [1, 1000, 1_099_001]]));
+}
+
+#[tokio::test]
 async fn bytes_scanned_and_memory_are_capped() {
     let folder = sorted();
     let (proxy, http) = folder
@@ -118,6 +131,20 @@ async fn bytes_scanned_and_memory_are_capped() {
 }
 
 #[tokio::test]
+async fn a_small_file_of_one_long_string_does_not_take_its_size_in_memory() {
+    let folder = Folder::new();
+    folder.write(&[(
+        "log.parquet string_dictionary_page_size_limit 1000000",
+        "select repeat('x', 50000) as text from range(8192)",
+    )]);
+    let (proxy, http) =
+        folder.serve(|config| config.policy("lake = { max_memory = '16MB' }")).await;
+    let answer = http.call("read_rows", json!({"from": "log", "page": {"size": 1}})).await.json();
+    assert!(answer["row_count"] == 1 || answer["error"]["rule"] == "lake.max_memory", "{answer}");
+    assert!(proxy.peak_memory() < 350_000_000, "{}", proxy.peak_memory());
+}
+
+#[tokio::test]
 async fn rows_bytes_cells_and_budgets_are_as_in_postgres() {
     let folder = Folder::new();
     folder
@@ -142,12 +169,12 @@ async fn rows_bytes_cells_and_budgets_are_as_in_postgres() {
     let http = http.with_token(OTHER_TOKEN);
     let many =
         |count| json!([{"any": Vec::from_iter((0..count).map(|at| is("id", "eq", 2 * at)))}]);
-    assert_eq!(count(&http, "log", many(1000)).await, 50);
+    assert_eq!(count(&http, "log", many(500)).await, 50);
     assert_eq!(count(&http, "log", json!([is("id", "in", Vec::from_iter(90..19_000))])).await, 10);
     assert_fails(
-        &http.error("read_rows", count_of("log", many(1001))).await,
+        &http.error("read_rows", count_of("log", many(501))).await,
         "54000",
-        "1000 comparisons",
+        "500 comparisons",
     );
 }
 

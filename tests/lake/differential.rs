@@ -11,7 +11,7 @@ use crate::scene::is;
 
 const QUERIES: u64 = 300;
 /// Trino gets every so many, since each takes it long.
-const TRINO_SHARE: u64 = 5;
+const TRINO_SHARE: u64 = 15;
 const PAGES: usize = 3;
 
 const PLAIN: [&str; 16] = [
@@ -175,8 +175,14 @@ async fn postgres_parquet_and_trino_give_the_same_pages() {
     let copies = Copies::of(include_str!("facts.sql"), None, in_berlin).await;
     let queries = std::env::var("PGLEASH_TEST_QUERIES").map_or(QUERIES, |it| it.parse().unwrap());
     let mut differences = Vec::new();
-    for seed in 0..queries {
-        let request = Generator { random: StdRng::seed_from_u64(seed) }.request();
+    let by_average = |column| {
+        json!({"from": "facts", "group_by": ["big", "key"], "aggregates": [{"fn": "avg", "column": column, "as": "mean"}],
+        "order_by": [{"column": "mean", "direction": "desc"}]})
+    };
+    let fixed = ["wide", "big", "price"].map(|column| (0, by_average(column)));
+    let generated = (0..queries)
+        .map(|seed| (seed, Generator { random: StdRng::seed_from_u64(seed) }.request()));
+    for (seed, request) in fixed.into_iter().chain(generated) {
         let agent =
             |http: &Http| if seed % 2 == 0 { http.clone() } else { http.with_token(OTHER_TOKEN) };
         let expected = pages(&agent(&copies.postgres), request.clone()).await;

@@ -51,12 +51,13 @@ fn check_tells_of_what_would_surprise() {
     std::fs::write(folder.join("users/b.parquet"), "").unwrap();
     let config = config(&folder.keys()).set("databases.gone", "lake = 'nowhere'");
     let config = config
-        .policy("databases = ['lake', 'gone']\nlake = { hide_columns = ['SSN', 'users.emial'] }");
+        .policy("databases = ['lake', 'gone']\nlake = { hide_columns = ['SSN', 'users.emial'], partition = { tenat = '{tenant}' } }");
     let said = Proxy::new(PGLEASH, config).cli(&["check"]).stdout;
     for words in [
-        "users.emial in its policy's lake.hide_columns matches nothing",
+        "users.emial in lake.hide_columns matches nothing",
+        "tenat in lake.partition matches nothing",
         "users/b.parquet cannot be read",
-        "databases.gone, for agent bot: the lake cannot be read",
+        "databases.gone, under policy analyst: the lake cannot be read",
     ] {
         assert!(said.contains(words), "{said}");
     }

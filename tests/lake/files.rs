@@ -208,12 +208,15 @@ async fn a_layout_that_would_give_wrong_rows_is_refused() {
         "delta/_delta_log/0.checkpoint.parquet",
         "twice.parquet",
         "twice/a.parquet",
+        "deep/k=1/a.parquet",
+        "deep/k=1/_delta_log/0.json",
         "mixed/a.parquet",
         "mixed/day=1/a.parquet",
     ];
     folder.write(&paths.map(|path| (path, row)));
     let (_proxy, http) = folder.serve(|config| config).await;
     assert_fails(&http.error("read_rows", json!({"from": "delta"})).await, "0A000", "Delta Lake");
+    assert_fails(&http.error("read_rows", json!({"from": "deep"})).await, "0A000", "Delta Lake");
     assert_fails(
         &http.error("read_rows", json!({"from": "twice"})).await,
         "42P09",
@@ -221,4 +224,47 @@ async fn a_layout_that_would_give_wrong_rows_is_refused() {
     );
     let error = http.error("read_rows", count_of("mixed", json!([is("day", "eq", 2)]))).await;
     assert_fails(&error, "XX001", "mixed/a.parquet cannot be read: it is in no folder day=");
+}
+
+#[tokio::test]
+async fn no_file_and_no_digit_is_lost_unnoticed() {
+    let folder = Folder::new();
+    folder.write(&[
+        ("named/month=01/export_v1.2_part0", "select 1 as x, 3 as c0"),
+        ("named/month=02/2026-01-01T10:00:00.123Z", "select 2 as x, 2 as c0"),
+        ("named/month=10/b.parquet.lzo", "select 3 as x, 1 as c0"),
+        ("vacant/0.parquet", "select 1.0::double as a, 1.0::double as b where false"),
+        ("vacant/1.parquet", "select null::double as a, null::double as b"),
+        ("vacant/2.parquet", "select 'x' as a, 1152921504606846977 as b"),
+        ("digits/1.parquet", "select 1152921504606846977 as id"),
+        ("digits/2.parquet", "select 1.0::double as id"),
+        ("cases/1.parquet", "select 1 as amount"),
+        ("cases/2.parquet", "select 10 as Amount"),
+        ("ends.parquet", "select it::date as day, it::timestamp as seen from unnest(['infinity', '2024-01-01']) t (it)"),
+    ]);
+    let (_proxy, http) = folder.serve(|config| config).await;
+    let request = json!({"from": "named", "columns": ["x"], "where": [is("month", "gte", 2)], "order_by": [{"column": "c0"}]});
+    assert_eq!(rows(&http, request).await, json!([[3], [2]]));
+    assert_eq!(count(&http, "named", json!([])).await, 3);
+    assert_eq!(
+        rows(&http, json!({"from": "vacant"})).await,
+        json!([["x", "1152921504606846977"], [null, null]])
+    );
+    assert_fails(
+        &http.error("read_rows", json!({"from": "digits"})).await,
+        "XX001",
+        "is of type bigint",
+    );
+    let error = http.error("read_rows", json!({"from": "cases", "columns": ["amount"]})).await;
+    assert_fails(&error, "XX001", "cases/2.parquet cannot be read: it spells");
+    for (column, op) in [("day", "eq"), ("day", "lt"), ("seen", "eq"), ("seen", "lt")] {
+        assert_eq!(
+            count(&http, "ends", json!([is(column, op, "infinity")])).await,
+            1,
+            "{column} {op}"
+        );
+    }
+    let days =
+        (1..=12).flat_map(|month| (1..=28).map(move |day| format!("2024-{month:02}-{day:02}")));
+    assert_eq!(count(&http, "ends", json!([is("seen", "in", Vec::from_iter(days))])).await, 1);
 }

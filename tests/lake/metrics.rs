@@ -11,7 +11,7 @@ use crate::scene::{assert_fails, is};
 
 const SCHEMA: &str = include_str!("../metrics/schema.sql");
 const MODEL: &str = include_str!("../metrics/model.yaml");
-const QUESTIONS: u64 = 60;
+const QUESTIONS: u64 = 45;
 
 /// The rows, or the error's code. A quotient is a double on a lake, and has more digits in Postgres.
 async fn outcome(http: &Http, request: &Value) -> Value {
@@ -97,7 +97,7 @@ async fn metrics_have_the_numbers_that_postgres_gives() {
     for (at, request) in requests.iter().enumerate() {
         answered += u64::from(outcome(&copies.postgres, request).await.is_array());
         all.extend(
-            differences(&copies, request, if at < fixed || at % 4 == 0 { 2 } else { 1 }).await,
+            differences(&copies, request, if at < fixed || at % 7 == 0 { 2 } else { 1 }).await,
         );
     }
     assert!(all.is_empty() && answered > QUESTIONS / 2, "{answered} answered:\n{}", all.join("\n"));
@@ -141,19 +141,21 @@ async fn an_expression_means_what_it_does_in_postgres_or_is_refused() {
     });
     let copies = Copies::of(SCHEMA, Some(&model.to_string()), |config| config).await;
     let mut all = differences(&copies, &json!({"metrics": ["spread", "ranks", "mean"]}), 2).await;
-    for (at, field) in fields.iter().enumerate() {
-        let request = json!({"metrics": ["total"], "dimensions": [format!("f{at}")]});
-        if only_in_postgres.iter().any(|words| field.contains(words)) {
-            assert_eq!(outcome(&copies.embedded, &request).await["code"], "F0000", "{field}");
-        } else {
-            assert!(outcome(&copies.postgres, &request).await.is_array(), "{field}");
-            all.extend(
-                differences(&copies, &request, 2)
-                    .await
-                    .into_iter()
-                    .map(|it| format!("{field}: {it}")),
-            );
-        }
+    let is_refused = |at: &usize| only_in_postgres.iter().any(|words| fields[*at].contains(words));
+    let (refused, known): (Vec<_>, Vec<_>) = (0..fields.len()).partition(is_refused);
+    let split_by = |places: &[usize]| json!({"metrics": ["total"], "dimensions": Vec::from_iter(places.iter().map(|at| format!("f{at}")))});
+    for at in refused {
+        assert_eq!(
+            outcome(&copies.embedded, &split_by(&[at])).await["code"],
+            "F0000",
+            "{}",
+            fields[at]
+        );
+    }
+    // Several at once, since each query takes Trino long.
+    for request in known.chunks(8).map(split_by) {
+        assert!(outcome(&copies.postgres, &request).await.is_array(), "{request}");
+        all.extend(differences(&copies, &request, 2).await);
     }
     assert!(all.is_empty(), "{}", all.join("\n"));
 

@@ -47,6 +47,8 @@ pub async fn assert_confined(http: &Http) {
         "Salaries",
         "untenanted",
         "events/tenant=7",
+        "salaries$partitions",
+        "events$partitions",
         "../events",
         "other.events",
         "rates/../salaries",
@@ -87,6 +89,8 @@ async fn a_partition_confines_its_tenant() {
     // Neither another tenant's columns nor its faults may show.
     folder.write(&[
         ("events/tenant=rival/a.parquet", "select 1 as takeover_price"),
+        ("layoffs.parquet", "select 1 as n"),
+        ("layoffs.snappy.parquet", "select 1 as n"),
         ("events/tenant=acme/tenant=rival/a.parquet", "select 9 as n"),
     ]);
     std::fs::write(folder.join("events/tenant=rival/broken.parquet"), "").unwrap();
@@ -100,6 +104,12 @@ async fn a_partition_confines_its_tenant() {
     );
     http.error("read_rows", json!({"from": "salaries"})).await;
     assert_eq!(last_record(&proxy)["rule"], "deny_tables");
+
+    folder.write(&[("events/tenant=acme/email=ann/a.parquet", "select 1 as n")]);
+    std::fs::write(folder.join("events/tenant=acme/email=ann/a.parquet"), "").unwrap();
+    let error = http.error("read_rows", json!({"from": "events"})).await;
+    assert_fails(&error, "XX001", "events/tenant=acme/.../a.parquet");
+    assert!(!http.ok("describe_tables", json!({})).await.to_string().contains("ann/"));
 }
 
 #[tokio::test]

@@ -43,8 +43,14 @@ async fn a_scope_holds_in_trino() {
     let by_schema = config(&trino_keys("default")).policy("lake = { prefix = '{tenant}' }");
     assert!(proxy.reload(by_schema.clone().agent("tenant = 'scoped'")).await);
     assert_eq!(count(&http, "events", json!([])).await, 10);
-    assert!(proxy.reload(by_schema.agent("tenant = 'Scoped'")).await);
-    assert_fails(&http.error("read_rows", json!({"from": "events"})).await, "F0000", "lower case");
+    for tenant in ["Scoped", "information_schema", "default"] {
+        assert!(proxy.reload(by_schema.clone().agent(&format!("tenant = '{tenant}'"))).await);
+        assert_fails(
+            &http.error("read_rows", json!({"from": "tables"})).await,
+            "F0000",
+            "one further schema",
+        );
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The threads that all lake work runs on, apart from those that serve clients.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::thread::available_parallelism;
 
 use datafusion::common::runtime::SpawnedTask;
 use futures_util::StreamExt;
@@ -9,6 +10,8 @@ use pgleash_query::lake::{Fault, Row};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::mpsc;
 
+/// On files. With a policy's `max_memory`, this bounds the memory of all.
+pub(crate) const QUERIES_AT_ONCE: usize = 8;
 /// Planning recurses over expressions.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -27,6 +30,8 @@ impl Workers {
         let runtime = self.0.get_or_init(|| {
             let mut builder = Builder::new_multi_thread();
             builder.thread_name("lake").thread_stack_size(STACK_BYTES).on_thread_start(give_way);
+            // Planning does not yield, and must leave threads for all else.
+            builder.worker_threads(cores() + QUERIES_AT_ONCE);
             builder.enable_all().build().map_err(|error| Fault::Unavailable(error.to_string()))
         });
         let _inside = runtime.as_ref().map_err(Clone::clone)?.enter();
@@ -65,6 +70,13 @@ impl Drop for Workers {
     fn drop(&mut self) {
         self.0.take().into_iter().flatten().for_each(Runtime::shutdown_background);
     }
+}
+
+pub(crate) fn cores() -> usize {
+    // Asking reads several files.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 /// Only on Linux is a priority a thread's own.

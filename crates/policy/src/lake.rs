@@ -108,7 +108,9 @@ impl Scope {
         let partition = terms.partition.iter().map(|(key, it)| (key.clone(), fill(it))).collect();
         // The agent would seem to be confined, and read every tenant's files.
         let is_unconfined = tenant.is_some() && !terms.names_tenant();
-        if tenant.is_none() && terms.names_tenant() {
+        let has_own =
+            !prefix.is_empty() || !terms.partition.is_empty() || terms.shared_tables.is_empty();
+        if tenant.is_none() && (terms.names_tenant() || policy.sets_tenant()) {
             return Err("this lake is read for one tenant, and this credential names none");
         } else if is_unconfined && terms.shared_tables.is_empty() {
             return Err("this credential has a tenant, and its policy's `lake` has neither \
@@ -117,7 +119,7 @@ impl Scope {
             return Err("this tenant's name cannot be that of a folder");
         }
         Ok(Self {
-            own: (!is_unconfined).then_some(Area { prefix, partition }),
+            own: (has_own && !is_unconfined).then_some(Area { prefix, partition }),
             shared: Area::default(),
             shared_tables: terms.shared_tables.clone(),
             denied_tables: policy.deny_tables.iter().map(|it| it.name.clone()).collect(),
@@ -147,6 +149,16 @@ impl Scope {
 
     pub fn hides(&self, table: &str, column: &str) -> bool {
         self.hidden_columns.iter().any(|it| it.is_column(table, column))
+    }
+
+    /// `text` without the value of any hidden column that a path in it has as a partition.
+    pub fn masked(&self, text: &str) -> String {
+        let is_hidden = |key: &str| self.hidden_columns.iter().any(|it| is_meant(&it.name, key));
+        let step = |step: &str| match step.split_once('=') {
+            Some((key, _)) if is_hidden(key) => "...".to_owned(),
+            _ => step.to_owned(),
+        };
+        text.split('/').map(step).collect::<Vec<_>>().join("/")
     }
 }
 
@@ -214,8 +226,12 @@ mod tests {
     fn a_tenant_that_nothing_confines_has_only_shared_tables() {
         assert!(Scope::of(&Policy::default(), Some("acme")).is_err());
         let terms = LakeTerms { shared_tables: vec!["rates".into()], ..LakeTerms::default() };
-        let scope = Scope::of(&policy(terms), Some("acme")).unwrap();
-        assert!(scope.area_of("Rates").is_some() && scope.area_of("events").is_none());
+        for tenant in [Some("acme"), None] {
+            let scope = Scope::of(&policy(terms.clone()), tenant).unwrap();
+            assert!(scope.area_of("Rates").is_some() && scope.area_of("events").is_none());
+        }
+        let settings = [("app.tenant".into(), "{tenant}".into())].into();
+        assert!(Scope::of(&Policy { settings, ..Policy::default() }, None).is_err());
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! Names the file in which decoding has failed, which DataFusion's errors do not.
+//! Names the file in which decoding has failed, which DataFusion's errors do not, and weighs
+//! each batch that is decoded.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -78,7 +79,7 @@ impl ExecutionPlan for Blame {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let readers = self.readers.clone();
+        let (readers, meter) = (self.readers.clone(), self.readers.meter.clone());
         let blame = move |error: DataFusionError| {
             // A scan also evaluates the expressions that were pushed down to it.
             let (cause, file) = (
@@ -92,7 +93,10 @@ impl ExecutionPlan for Blame {
         };
         let malformed = |_| Err(DataFusionError::Execution("its data is malformed".into()));
         let batches = AssertUnwindSafe(self.scan.execute(partition, context)?).catch_unwind();
-        let batches = batches.map(move |batch| batch.unwrap_or_else(malformed).map_err(&blame));
+        let batches = batches.map(move |batch| {
+            let batch = batch.unwrap_or_else(malformed).map_err(&blame)?;
+            meter.check_batch(&batch).map(|()| batch)
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 }

@@ -73,7 +73,7 @@ impl Bucket {
         let prefix = self.key(path)?;
         // Some tools leave an empty object for the folder itself.
         let inside = |key: &Path| {
-            Some(key.as_ref().strip_prefix(&self.root)?.to_owned()).filter(|_| *key != prefix)
+            key.as_ref().strip_prefix(&self.root).filter(|_| *key != prefix).map(String::from)
         };
         let object = |meta: ObjectMeta| {
             let version = Some(meta.e_tag.unwrap_or_default());
@@ -124,9 +124,12 @@ impl Bucket {
     }
 }
 
-/// The whole answer of a server that refuses a signature has the key's id in it, and goes nowhere.
+/// Only the cause, since an agent reads it. The rest has the server's address, and may have the key's id.
 fn unavailable(error: Error) -> Fault {
     let text = crate::explained(&error);
     let code = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once("</Code>"));
-    Fault::Unavailable(code.map_or_else(|| text.clone(), |(code, _)| format!("S3 answers {code}")))
+    let root =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source()).last();
+    let cause = code.map(|(code, _)| code.to_owned()).or(root.map(ToString::to_string));
+    Fault::Unavailable(format!("S3: {}", cause.unwrap_or_default()))
 }

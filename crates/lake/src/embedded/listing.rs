@@ -13,7 +13,10 @@ pub(super) const LINK: &str = "it is a symbolic link, and those are not followed
 pub(super) const AT_ONCE: usize = 16;
 
 const PARQUET: [&str; 3] = ["parquet", "parq", "pq"];
-const CODECS: [&str; 8] = ["snappy", "gz", "gzip", "zst", "zstd", "br", "brotli", "lz4"];
+/// Of a file that is being written, or of a copy, which would count its rows twice.
+const TEMPORARY: [&str; 9] =
+    ["tmp", "temp", "crc", "bak", "old", "part", "partial", "inprogress", "_copying_"];
+const CODECS: [&str; 9] = ["lzo", "snappy", "gz", "gzip", "zst", "zstd", "br", "brotli", "lz4"];
 
 /// What a file's name says of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,13 +30,11 @@ pub(super) enum Look {
 pub(super) fn look(name: &str) -> Look {
     let lower = name.to_ascii_lowercase();
     let mut endings = lower.split('.').skip(1).collect::<Vec<_>>().into_iter().rev();
-    let is_counter =
-        |it: &str| it.trim_start_matches('c').bytes().all(|byte| byte.is_ascii_digit());
     match endings.find(|ending| !CODECS.contains(ending)) {
         _ if is_hidden(name) => Look::Stray,
         Some(ending) if PARQUET.contains(&ending) => Look::Parquet,
-        ending if ending.is_none_or(is_counter) => Look::Doubtful,
-        _ => Look::Stray,
+        Some(ending) if TEMPORARY.contains(&ending) => Look::Stray,
+        _ => Look::Doubtful,
     }
 }
 
@@ -47,8 +48,8 @@ fn is_hidden(name: &str) -> bool {
 pub(super) enum Root {
     Folder(String),
     File(Object),
-    /// Such as `a/` and `a.parquet`.
-    Several,
+    /// Such as `a/` and `a.parquet`, with their name.
+    Several(String),
 }
 
 /// With their names.
@@ -57,7 +58,7 @@ pub(super) async fn roots(storage: &Storage, area: &Area) -> Result<Vec<(String,
     children.folders.sort();
     children.objects.sort();
     let is_table = |it: &Object| match look(name_of(&it.path)) {
-        Look::Doubtful => it.version.is_none(),
+        Look::Doubtful => it.version.is_none() && !name_of(&it.path).contains('.'),
         look => look == Look::Parquet,
     };
     let folders = children.folders.into_iter().map(|path| (path.clone(), Root::Folder(path)));
@@ -77,7 +78,7 @@ pub(super) async fn roots(storage: &Storage, area: &Area) -> Result<Vec<(String,
         }
     }
     let single = |(name, mut all): (String, Vec<Root>)| {
-        let root = if all.len() == 1 { all.pop()? } else { Root::Several };
+        let root = if all.len() == 1 { all.pop()? } else { Root::Several(name.clone()) };
         Some((name, root))
     };
     Ok(roots.into_iter().filter_map(single).collect())
@@ -98,13 +99,13 @@ pub(super) async fn files(
 ) -> Result<Vec<Found>, Fault> {
     let table = match root {
         Root::Folder(path) => path,
-        Root::File(_) if !area.partition.is_empty() => return Ok(Vec::new()),
+        Root::File(_) | Root::Several(_) if !area.partition.is_empty() => return Ok(Vec::new()),
         Root::File(object) if object.version.is_none() => return Err(object.corrupt(LINK)),
         Root::File(object) => {
             return Ok(vec![Found { object: object.clone(), partitions: Vec::new() }]);
         }
-        Root::Several => {
-            let message = "several files or folders of the lake give this table's name".into();
+        Root::Several(name) => {
+            let message = format!("several files or folders of the lake give the name {name}");
             return Err(Fault::Query { code: "42P09", message });
         }
     };
@@ -122,7 +123,7 @@ pub(super) async fn files(
         while let Some(children) = lists.next().await.transpose()? {
             for path in children.folders {
                 let steps = below(&path);
-                format = format.or_else(|| table_format(&steps));
+                format = format.or_else(|| table_format(area, &steps));
                 if !is_hidden(name_of(&path))
                     && partition::admits(area, &partition::pairs(&steps)) != Some(false)
                 {
@@ -131,7 +132,7 @@ pub(super) async fn files(
             }
             for object in children.objects {
                 let steps = below(&object.path);
-                format = format.or_else(|| table_format(&steps));
+                format = format.or_else(|| table_format(area, &steps));
                 if steps.iter().any(|it| is_hidden(it)) {
                     continue;
                 } else if object.version.is_none()
@@ -164,11 +165,15 @@ pub(super) async fn files(
 }
 
 /// One whose log says which of its files count.
-fn table_format(steps: &[String]) -> Option<&'static str> {
+fn table_format(area: &Area, steps: &[String]) -> Option<&'static str> {
+    let has = |name: &str| steps.iter().any(|step| step == name);
     match steps {
-        [first, ..] if first == "_delta_log" => Some("Delta Lake"),
-        [first, ..] if first == ".hoodie" => Some("Hudi"),
-        [first, file] if first == "metadata" && file.ends_with(".metadata.json") => Some("Iceberg"),
+        _ if partition::admits(area, &partition::pairs(steps)) == Some(false) => None,
+        _ if has("_delta_log") => Some("Delta Lake"),
+        _ if has(".hoodie") => Some("Hudi"),
+        [.., folder, file] if folder == "metadata" && file.ends_with(".metadata.json") => {
+            Some("Iceberg")
+        }
         _ => None,
     }
 }

@@ -7,6 +7,7 @@ mod clocks;
 mod folder;
 mod footer;
 mod functions;
+mod layout;
 mod listing;
 mod partition;
 mod prune;
@@ -27,13 +28,11 @@ use pgleash_policy::Scope;
 use pgleash_query::lake::{Dialect, Fault, Listed, Row, Run, Store};
 use tokio::sync::Semaphore;
 
-use crate::workers::{Outlet, Workers};
+use crate::workers::{Outlet, QUERIES_AT_ONCE, Workers};
 pub(crate) use catalog::Catalog;
 use footer::Footers;
 pub(crate) use storage::Storage;
 
-/// With a policy's `max_memory`, this bounds the memory of all.
-const QUERIES_AT_ONCE: usize = 8;
 /// A job that rewrites a table may change another file before each.
 const ATTEMPTS: usize = 3;
 

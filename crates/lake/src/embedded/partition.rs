@@ -41,7 +41,13 @@ pub(super) fn kind_of<'a>(values: impl Iterator<Item = &'a str> + Clone) -> Kind
     let all = |test: fn(&str) -> bool| values.clone().all(test);
     match () {
         () if values.clone().next().is_none() => Kind::Text,
-        () if all(is::<i32>) => Kind::Integer(32),
+        // Months, days and hours are padded.
+        () if all(|it| {
+            is::<i32>(it) || it.len() == 2 && it.bytes().all(|it| it.is_ascii_digit())
+        }) =>
+        {
+            Kind::Integer(32)
+        }
         () if all(is::<i64>) => Kind::Integer(64),
         () if all(|it| it.len() == 10 && is::<Date>(it)) => Kind::Date,
         () if all(is::<bool>) => Kind::Boolean,

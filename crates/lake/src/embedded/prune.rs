@@ -20,8 +20,8 @@ use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicate
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::layout::Layout;
 use super::snapshot::{File, Snapshot};
-use super::types::Layout;
 
 /// A request's longest list.
 pub(super) const MAX_IN_LIST: usize = 20_000;

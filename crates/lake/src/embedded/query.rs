@@ -9,7 +9,7 @@ use datafusion::catalog::{
     MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::common::SchemaError;
-use datafusion::common::config::TableOptions;
+use datafusion::common::config::ConfigOptions;
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -21,12 +21,14 @@ use pgleash_query::lake::{Fault, Run, Statement};
 
 use super::prune::MAX_IN_LIST;
 use super::reader::Meter;
-use super::scan::Scan;
+use super::scan::{BATCH_ROWS, Scan};
 use super::snapshot::Snapshot;
 use super::types::{UTC, data_type, datum};
 use super::{Catalog, blame, functions};
-use crate::workers::Outlet;
+use crate::workers::{Outlet, cores};
 
+const LARGE_ROWS: u64 = 1_000_000;
+const LARGE_BATCH_ROWS: usize = 65_536;
 /// No more are spelled than an answer is likely to take.
 const ROWS_AT_ONCE: usize = 512;
 /// What a model's expression may have, with the conversions around each level.
@@ -47,14 +49,23 @@ pub(super) fn session() -> SessionState {
     let config = config
         .set_str("datafusion.execution.time_zone", UTC)
         .set_usize("datafusion.sql_parser.recursion_limit", MAX_DEPTH);
-    let tables = TableOptions::default_from_session_config(config.options());
-    let mut builder = SessionStateBuilder::new()
-        .with_config(config)
-        .with_default_features()
-        .with_table_options(tables);
+
+    let mut builder = SessionStateBuilder::new().with_config(config).with_default_features();
     builder.scalar_functions().get_or_insert_default().extend(functions::all());
     builder.table_functions().take();
     builder.build()
+}
+
+/// An aggregate's groups are split among many small hash tables, each of which takes its rows in
+/// long batches and so stays in the processor's cache. With a million groups that doubles the speed.
+/// The files are still read by as many readers as there are cores.
+fn spread(options: &mut ConfigOptions) {
+    let cores = cores();
+    options.execution.target_partitions = (8 * cores).min(64).max(cores);
+    options.optimizer.enable_round_robin_repartition = false;
+    options.optimizer.repartition_file_scans = false;
+    // It costs a tenth of a scan even where there is no filter for it to serve.
+    options.execution.parquet.max_predicate_cache_size = Some(0);
 }
 
 /// The whole result, which its LIMIT bounds.
@@ -69,6 +80,8 @@ pub(super) async fn execute(
         .iter()
         .filter(|it| it.files.is_empty())
         .try_for_each(|it| it.listed.fault.clone().map_or(Ok(()), Err))?;
+    let is_large =
+        statement.is_aggregated && tables.iter().any(|it| it.listed.rows > Some(LARGE_ROWS));
     let executed = async {
         let schema = Arc::new(MemorySchemaProvider::new());
         for table in tables {
@@ -77,6 +90,9 @@ pub(super) async fn execute(
             schema.register_table(name, Arc::new(scan))?;
         }
         let mut state = (*catalog.shared.session).clone();
+        if is_large {
+            spread(state.config_mut().options_mut());
+        }
         let (names, only) =
             (&state.config_options().catalog, Arc::new(MemoryCatalogProvider::new()));
         let list = Arc::new(MemoryCatalogProviderList::new());
@@ -101,7 +117,12 @@ pub(super) async fn execute(
             .with_memory_pool(meter.pool.clone())
             .with_disk_manager_builder(disk)
             .build_arc()?;
-        let context = TaskContext::from(&state).with_runtime(runtime);
+        let config = state.config().clone().with_batch_size(meter.batch_rows(if is_large {
+            LARGE_BATCH_ROWS
+        } else {
+            BATCH_ROWS
+        }));
+        let context = TaskContext::from(&state).with_runtime(runtime).with_session_config(config);
         collect(blame::around_scans(plan, &meter)?, Arc::new(context)).await
     };
     executed.await.map_err(|error| meter.fault().unwrap_or_else(|| fault(&error)))

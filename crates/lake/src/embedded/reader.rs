@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 
 use bytes::Bytes;
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::ParquetFileReaderFactory;
 use datafusion::error::DataFusionError;
@@ -26,7 +27,6 @@ use pgleash_query::lake::{Fault, Run};
 use super::Catalog;
 use super::snapshot::File;
 
-const MAX_BATCH_ROWS: u64 = 8_192;
 /// Each thread has a few batches in hand, which no pool counts.
 const BATCHES_IN_MEMORY: u64 = 64;
 
@@ -39,6 +39,7 @@ pub(super) struct Meter {
     scanned: Arc<AtomicU64>,
     /// What the footers say that its scans have to read, if none stops early.
     expected: AtomicU64,
+    batch_rows: AtomicU64,
     /// The first, which DataFusion's layers would turn into text.
     fault: OnceLock<Fault>,
     scans: Mutex<Vec<Weak<Readers>>>,
@@ -54,6 +55,7 @@ impl Meter {
             max_bytes: run.policy.lake.max_scan_bytes.as_u64(),
             scanned: run.scanned.clone(),
             expected: 0.into(),
+            batch_rows: u64::MAX.into(),
             fault: OnceLock::new(),
             scans: Mutex::default(),
         })
@@ -76,13 +78,29 @@ impl Meter {
         if bytes > self.max_bytes { Err(Fault::Scan(Some(bytes))) } else { Ok(()) }
     }
 
-    pub fn batch_rows(&self, row_bytes: u64) -> Result<usize, Fault> {
-        let rows = self.max_memory / BATCHES_IN_MEMORY / row_bytes.max(1);
-        if row_bytes > self.max_memory {
-            Err(Fault::Memory)
-        } else {
-            Ok(rows.clamp(1, MAX_BATCH_ROWS) as usize)
-        }
+    /// Makes the query's batches small enough for rows of this size.
+    pub fn expect_rows_of(&self, bytes: u64) -> Result<(), Fault> {
+        self.batch_rows.fetch_min(self.max_memory / BATCHES_IN_MEMORY / bytes.max(1), Relaxed);
+        if bytes > self.max_memory { Err(Fault::Memory) } else { Ok(()) }
+    }
+
+    pub fn batch_rows(&self, most: usize) -> usize {
+        self.batch_rows.load(Relaxed).clamp(1, most as u64) as usize
+    }
+
+    /// Not every footer tells what strings take once they are copied out of their dictionary, and
+    /// a sort copies them before it asks the pool.
+    pub fn check_batch(&self, batch: &RecordBatch) -> Result<(), DataFusionError> {
+        let bytes =
+            |column: &ArrayRef| match (column.as_string_view_opt(), column.as_binary_view_opt()) {
+                (Some(texts), _) if !texts.data_buffers().is_empty() => {
+                    texts.total_buffer_bytes_used()
+                }
+                (_, Some(bytes)) => bytes.total_buffer_bytes_used(),
+                _ => 0,
+            };
+        let bytes: usize = batch.columns().iter().map(bytes).sum();
+        if bytes as u64 > self.max_memory { Err(self.fail(Fault::Memory)) } else { Ok(()) }
     }
 
     /// Ours, as a plan holds them.

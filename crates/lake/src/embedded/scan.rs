@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::config::TableParquetOptions;
 use datafusion::common::stats::Precision;
 use datafusion::common::{DFSchema, Statistics};
 use datafusion::datasource::listing::PartitionedFile;
@@ -28,7 +29,10 @@ use super::listing::AT_ONCE;
 use super::prune::{self, RowGroups};
 use super::reader::{Meter, Readers};
 use super::snapshot::{File, Snapshot};
-use super::types::Layout;
+
+use crate::workers::cores;
+
+pub(super) const BATCH_ROWS: usize = 8_192;
 
 pub(super) struct Scan {
     pub table: Arc<Snapshot>,
@@ -95,22 +99,21 @@ impl TableProvider for Scan {
             return Ok(Arc::new(EmptyExec::new(all.project(&projection)?.into())));
         }
         self.meter.expect(load.bytes);
-        let batch_rows =
-            self.meter.batch_rows(load.row_bytes).map_err(|fault| self.meter.fail(fault))?;
+        self.meter.expect_rows_of(load.row_bytes).map_err(|fault| self.meter.fail(fault))?;
         let readers = Readers::new(&self.meter, !filters.is_empty() || self.is_page);
+        let global = state.config_options().execution.parquet.clone();
+        let options = TableParquetOptions { global, ..TableParquetOptions::default() };
         let source = ParquetSource::new(self.table.schema.clone())
-            .with_table_parquet_options(state.table_options().parquet.clone())
+            .with_table_parquet_options(options)
             .with_parquet_file_reader_factory(readers);
         let mut statistics = Statistics::new_unknown(&all);
         statistics.num_rows = Precision::Inexact(load.rows as usize);
         statistics.total_byte_size = Precision::Inexact(load.bytes as usize);
         let config =
             FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
-                .with_file_groups(
-                    FileGroup::new(load.files).split_files(state.config().target_partitions()),
-                )
+                .with_file_groups(FileGroup::new(load.files).split_files(cores()))
                 .with_statistics(statistics)
-                .with_batch_size(Some(batch_rows))
+                .with_batch_size(Some(self.meter.batch_rows(BATCH_ROWS)))
                 .with_projection_indices(Some(projection))?;
         Ok(DataSourceExec::from_data_source(config.build()))
     }
@@ -125,24 +128,27 @@ impl Scan {
     ) -> Result<Load, Fault> {
         let (keys, columns): (Vec<&Column>, Vec<_>) =
             columns.iter().partition(|it| self.table.listed.partitioned_by.contains(&it.name));
-        self.table.files.iter().try_for_each(|file| check_partitions(file, &keys))?;
+        self.table.files.iter().try_for_each(|file| file.check_partitions(&keys))?;
         let catalog = &self.meter.catalog;
         let with_footer = |file: Arc<File>| async move {
             let (layout, _) = file.outline.clone()?;
             Ok::<_, Fault>((catalog.footer(&file.found.object).await?, layout, file))
         };
         let (mut load, mut checked) = (Load::default(), HashSet::new());
+        // A few large files are read in pieces, which the readers take as they become free.
+        let pieces = if self.is_page { 1 } else { (8 * cores()).div_ceil(files.len().max(1)) };
         let mut files = stream::iter(files).map(with_footer).buffered(AT_ONCE);
         while let Some((footer, layout, file)) = files.try_next().await? {
             tokio::task::coop::consume_budget().await;
             if checked.insert(Arc::as_ptr(&layout).addr()) {
-                check_types(&file, &layout, &columns)?;
+                layout.check(&columns).map_err(|cause| file.found.object.corrupt(cause))?;
             }
             let kept = groups.of(&layout, &footer);
-            if !kept.is_empty() {
-                load.count(&footer, &kept, &columns);
+            load.count(&footer, &kept, &columns);
+            for piece in kept.chunks(kept.len().div_ceil(pieces).max(1)) {
                 load.files.push(
-                    self.to_read(file, &footer, &kept).with_arrow_schema(layout.schema.clone()),
+                    self.to_read(file.clone(), &footer, piece)
+                        .with_arrow_schema(layout.schema.clone()),
                 );
             }
         }
@@ -190,37 +196,11 @@ impl Load {
                 (group.num_rows() as u64, |sum: u64, size: i64| sum.saturating_add(size as u64));
             self.rows = self.rows.saturating_add(rows);
             self.bytes = chunks().map(|it| it.compressed_size()).fold(self.bytes, add);
-            self.row_bytes =
-                self.row_bytes.max(chunks().map(|it| it.uncompressed_size()).fold(0, add) / rows);
+            // A dictionary has each string once.
+            let decoded = chunks().map(|it| {
+                it.uncompressed_size().max(it.unencoded_byte_array_data_bytes().unwrap_or(0))
+            });
+            self.row_bytes = self.row_bytes.max(decoded.fold(0, add) / rows);
         }
-    }
-}
-
-/// Arrow would convert nearly anything, whether or not the values mean the same.
-fn check_types(file: &File, layout: &Layout, columns: &[&Column]) -> Result<(), Fault> {
-    for Column { name, kind, .. } in columns {
-        let mut own = layout.columns.iter().filter(|it| it.0 == *name).map(|it| &it.1);
-        let cause = match (own.next(), own.next()) {
-            (Some(_), Some(_)) => format!("it has two columns named \"{name}\""),
-            (Some(Some(own)), _) if kind.merged(own).as_ref() != Some(kind) => {
-                format!("its column \"{name}\" is of type {own}, and that of earlier files {kind}")
-            }
-            (Some(None), _) => format!("its column \"{name}\" is not of type {kind}"),
-            _ => continue,
-        };
-        return Err(file.found.object.corrupt(cause));
-    }
-    Ok(())
-}
-
-/// The values of such a column would be taken for NULL.
-fn check_partitions(file: &File, keys: &[&Column]) -> Result<(), Fault> {
-    let is_stored = |name: &str| file.outline.iter().any(|it| it.0.schema.index_of(name).is_ok());
-    match keys.iter().find(|key| file.partition(&key.name).is_none() && is_stored(&key.name)) {
-        Some(Column { name, .. }) => Err(file
-            .found
-            .object
-            .corrupt(format!("it is in no folder {name}=..., as other files are"))),
-        None => Ok(()),
     }
 }

@@ -9,11 +9,13 @@ use datafusion::datasource::table_schema::TableSchema;
 use datafusion::scalar::ScalarValue;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use pgleash_policy::Scope;
+use pgleash_query::Column;
 use pgleash_query::lake::{Fault, Kind, Listed};
 
+use super::layout::{Layout, Stored};
 use super::listing::{AT_ONCE, Found, Look, look};
 use super::storage::{Object, name_of};
-use super::types::{Layout, data_type};
+use super::types::data_type;
 use super::{Catalog, partition};
 
 /// Only what the scope shows is in it, so no plan can name a hidden column or another's file.
@@ -103,13 +105,12 @@ impl Snapshot {
             .iter()
             .partition(|it| partitions.iter().any(|key| key.0 == it.name));
         for file in &mut files {
-            let value = |key: &&pgleash_query::Column| {
-                partition::value(&key.kind, file.partition(&key.name).flatten())
-            };
+            let value =
+                |key: &&Column| partition::value(&key.kind, file.partition(&key.name).flatten());
             let values = keys.iter().map(value).collect::<Result<_, _>>();
             file.values = values.map_err(|error| file.found.object.corrupt(error))?;
         }
-        let fields = |columns: &[&pgleash_query::Column]| {
+        let fields = |columns: &[&Column]| {
             columns
                 .iter()
                 .map(|it| Arc::new(Field::new(&it.name, data_type(&it.kind), true)))
@@ -121,7 +122,15 @@ impl Snapshot {
         listed.rows = Some(
             files.iter().flat_map(|it| &it.outline).fold(0u64, |sum, it| sum.saturating_add(it.1)),
         );
-        listed.fault = files.iter().find_map(|file| file.outline.clone().err());
+        let mut seen = HashSet::new();
+        let check = |file: &File| {
+            let (layout, _) = file.outline.clone()?;
+            if seen.insert(Arc::as_ptr(&layout)) {
+                layout.check(&stored).map_err(|cause| file.found.object.corrupt(cause))?;
+            }
+            file.check_partitions(&keys)
+        };
+        listed.fault = files.iter().try_for_each(check).err();
         Ok(Self {
             listed: listed.into(),
             schema,
@@ -132,6 +141,19 @@ impl Snapshot {
 }
 
 impl File {
+    /// The values of a partition column that only the file itself has would be taken for NULL.
+    pub fn check_partitions(&self, keys: &[&Column]) -> Result<(), Fault> {
+        let is_stored =
+            |name: &str| self.outline.iter().any(|it| it.0.schema.index_of(name).is_ok());
+        match keys.iter().find(|key| self.partition(&key.name).is_none() && is_stored(&key.name)) {
+            Some(Column { name, .. }) => Err(self
+                .found
+                .object
+                .corrupt(format!("it is in no folder {name}=..., as other files are"))),
+            None => Ok(()),
+        }
+    }
+
     /// `None` if its path does not name the column.
     pub fn partition(&self, column: &str) -> Option<Option<&str>> {
         self.found.partitions.iter().find(|(key, _)| key == column).map(|(_, it)| it.as_deref())
@@ -148,8 +170,7 @@ async fn outline(catalog: &Catalog, object: &Object) -> Result<Option<Outline>, 
             }
         }
         let footer = catalog.footer(object).await?;
-        let layout =
-            Layout::of(footer.file_metadata().schema_descr()).map_err(|it| object.corrupt(it))?;
+        let layout = Layout::of(&footer).map_err(|it| object.corrupt(it))?;
         Ok(Some((Arc::new(layout), footer.file_metadata().num_rows().max(0) as u64)))
     };
     match read.await {
@@ -161,20 +182,21 @@ async fn outline(catalog: &Catalog, object: &Object) -> Result<Option<Outline>, 
 /// Where two files cannot agree on a type, the first one's stands. The scan finds the other.
 fn stored_columns(files: &[File]) -> Vec<(String, Option<Kind>)> {
     let (mut columns, mut places, mut seen) =
-        (Vec::<(_, Option<Kind>)>::new(), HashMap::new(), HashSet::new());
+        (Vec::<(&Stored, Option<Kind>)>::new(), HashMap::new(), HashSet::new());
     let layouts = files.iter().flat_map(|file| &file.outline).map(|(layout, _)| layout);
-    for (name, kind) in layouts.filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.columns)
-    {
-        let at = *places.entry(name).or_insert(columns.len());
-        match (columns.get_mut(at), kind) {
-            (None, _) => columns.push((name.clone(), kind.clone())),
+    for own in layouts.filter(|it| seen.insert(Arc::as_ptr(it))).flat_map(|it| &it.columns) {
+        let at = *places.entry(&own.name).or_insert(columns.len());
+        match (columns.get_mut(at), &own.kind) {
+            (None, _) => columns.push((own, own.kind.clone())),
+            _ if own.is_vacant => {}
+            (Some(column), _) if column.0.is_vacant => *column = (own, own.kind.clone()),
             (Some((_, Some(known))), Some(kind)) => {
                 *known = known.merged(kind).unwrap_or(known.clone())
             }
             _ => {}
         }
     }
-    columns
+    columns.into_iter().map(|(first, kind)| (first.name.clone(), kind)).collect()
 }
 
 fn partition_columns(files: &[File]) -> Vec<(String, Option<Kind>)> {

@@ -3,57 +3,14 @@
 use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{
     DataType, Date32Type, Decimal128Type, Field, Float32Type, Float64Type, Int16Type, Int32Type,
-    Int64Type, Schema, SchemaRef, Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
-    TimestampMillisecondType, TimestampNanosecondType,
+    Int64Type, Time64NanosecondType, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType,
+    TimestampNanosecondType,
 };
 
-use parquet::arrow::parquet_to_arrow_schema;
-use parquet::basic::{ConvertedType, Type};
-use parquet::errors::ParquetError;
-use parquet::schema::types::{ColumnDescPtr, SchemaDescriptor};
 use pgleash_query::lake::{Datum, Kind};
 
 pub(super) const UTC: &str = "UTC";
 const DAY: i128 = 86_400_000_000_000;
-
-/// The columns of a file.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct Layout {
-    pub schema: SchemaRef,
-    /// `None` is a type that cannot be read.
-    pub columns: Vec<(String, Option<Kind>)>,
-}
-
-impl Layout {
-    pub fn of(descriptor: &SchemaDescriptor) -> Result<Self, ParquetError> {
-        let (plain, mut leaves) =
-            (parquet_to_arrow_schema(descriptor, None)?, descriptor.columns().iter());
-        let fields: Vec<_> =
-            plain.fields().iter().map(|field| as_meant(field, &mut leaves)).collect();
-        let columns = fields.iter().map(|field| (field.name().clone(), kind(field))).collect();
-        Ok(Self { schema: Schema::new(fields).into(), columns })
-    }
-}
-
-/// `leaves` are the file's columns, from the field's first on.
-fn as_meant(field: &Field, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> Field {
-    let meant = match field.data_type() {
-        DataType::List(item) => DataType::List(as_meant(item, leaves).into()),
-        DataType::Map(entry, is_sorted) => {
-            DataType::Map(as_meant(entry, leaves).into(), *is_sorted)
-        }
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|it| as_meant(it, leaves)).collect())
-        }
-        own => match leaves.next().map(|leaf| (leaf.physical_type(), leaf.converted_type())) {
-            // Spark's is an instant, and may lie beyond what nanoseconds can count.
-            Some((Type::INT96, _)) => data_type(&Kind::Instant(6)),
-            Some((Type::BYTE_ARRAY, ConvertedType::ENUM)) => DataType::Utf8,
-            _ => own.clone(),
-        },
-    };
-    field.clone().with_data_type(meant)
-}
 
 pub(super) fn kind(field: &Field) -> Option<Kind> {
     use DataType as Arrow;

@@ -12,6 +12,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 use pgleash_policy::Scope;
 use pgleash_query::lake::{Dialect, Fault, Listed, Row, Run, Statement, Store};
+use pgleash_query::metric::BROKEN_CLAIM;
 use pgleash_query::postgres::{Compiled, quote};
 
 use crate::workers::{Outlet, Workers};
@@ -62,7 +63,18 @@ impl Trino {
             terms.max_memory.as_u64(),
         );
         let mut query = self.server.client.query(sql, session, &run.agent);
-        while let Some(page) = query.next().await? {
+        let is_discreet = relations.iter().any(|it| it.reads_others);
+        let told = |fault| match fault {
+            Fault::Query { code, message } if is_discreet && !message.contains(BROKEN_CLAIM) => {
+                Fault::Query {
+                    code,
+                    message: "the query failed in Trino, whose own list of queries has the cause"
+                        .into(),
+                }
+            }
+            fault => fault,
+        };
+        while let Some(page) = query.next().await.map_err(told)? {
             // Trino itself looks only once a second.
             run.scanned.fetch_max(page.scanned, Relaxed);
             if page.scanned > terms.max_scan_bytes.as_u64() {

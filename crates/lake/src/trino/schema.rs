@@ -12,6 +12,9 @@ use super::client::Client;
 use super::types;
 use crate::fresh::Fresh;
 
+/// Longer than any metastore allows. A name is kept with its answer.
+const MAX_NAME_BYTES: usize = 512;
+
 struct Column {
     name: String,
     type_name: String,
@@ -27,6 +30,8 @@ pub(super) struct Schemas(Fresh<(String, Option<Vec<String>>), Tables>);
 pub(super) struct Relation {
     pub listed: Arc<Listed>,
     pub sql: String,
+    /// Trino reads rows outside the scope to find those inside, and an error may tell of them.
+    pub reads_others: bool,
 }
 
 impl Schemas {
@@ -42,14 +47,23 @@ impl Schemas {
             let schema = match &area.prefix[..] {
                 [] => &client.declared.schema,
                 // Trino folds names, so `Acme` would read the schema of `acme`.
-                [own] if *own == own.to_lowercase() => own,
+                [own]
+                    if *own == own.to_lowercase()
+                        && ![&*client.declared.schema, "information_schema"].contains(&&**own) =>
+                {
+                    own
+                }
                 _ => {
-                    let message =
-                        "on Trino a policy's lake.prefix must be one schema's name, in lower case";
+                    let message = "on Trino a policy's lake.prefix must name one further schema, in lower case";
                     return Err(Fault::Query { code: "F0000", message: message.into() });
                 }
             };
-            let is_here = |name: &String| scope.area_of(name) == Some(area);
+            // `t$partitions` and `t$files` tell of the values in `t`.
+            let is_here = |name: &String| {
+                name.len() <= MAX_NAME_BYTES
+                    && !name.contains('$')
+                    && scope.area_of(name) == Some(area)
+            };
             let mut names = names.map(|all| {
                 all.iter().map(|it| it.to_lowercase()).filter(is_here).collect::<Vec<_>>()
             });
@@ -126,5 +140,8 @@ fn relation(
             _ => format!(" AND CAST({column} AS varchar) = {value}"),
         };
     }
-    (!outputs.is_empty()).then(|| Relation { listed: listed.into(), sql })
+    let is_partition =
+        |key: &str| columns.iter().any(|it| it.is_partition && it.name.eq_ignore_ascii_case(key));
+    let reads_others = !area.partition.iter().all(|(key, _)| is_partition(key));
+    (!outputs.is_empty()).then(|| Relation { listed: listed.into(), sql, reads_others })
 }

@@ -118,7 +118,8 @@ pub(super) fn terms(node: &Node) -> Result<LakeTerms> {
     let column = |node: &Node| {
         let fault = "expected `column` or `table.column`, with a name that SQL would quote in \
             double quotes; there are no patterns, and a field is hidden with its whole column";
-        node.text()?.parse().map_err(|_| node.error(fault))
+        let text = node.text()?;
+        text.parse().map_err(|_| node.error(format!("{text:?}: {fault}")))
     };
     let default = LakeTerms::default();
     Ok(LakeTerms {

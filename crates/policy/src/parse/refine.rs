@@ -31,7 +31,7 @@ impl Config {
                 if is_taken {
                     node.warn("has no effect, since the pgbouncer.ini has a database of this name");
                 }
-                Ok(Some(access::database(node)?).filter(|_| !is_taken))
+                access::database(node).map(|declared| (!is_taken).then_some(declared))
             })?;
             for (name, declared) in databases {
                 declared.into_iter().for_each(|declared| self.declare(name.clone(), declared));

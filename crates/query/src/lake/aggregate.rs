@@ -107,7 +107,7 @@ impl Target {
 }
 
 impl Dialect {
-    /// They sort as the exact average does. In Trino no one decimal has all of its digits.
+    /// They sort as Postgres's average does: by its digits as far as the sum has any, then by the rest.
     pub(super) fn average_keys(self, sum: &Typed, count: &str) -> Vec<String> {
         const MORE_DIGITS: u8 = 20;
         let (scale, count) =
@@ -120,7 +120,13 @@ impl Dialect {
             &Kind::Decimal(MAX_PRECISION, finer.min(MAX_PRECISION)),
         );
         let whole = format!("(arrow_cast({sum}, 'Decimal256(70, {finer})') / {count})");
-        self.pick(vec![whole], vec![rounded, format!("({rest} / {count})")])
+        let nearest = self.cast(&whole, &Kind::Decimal(MAX_PRECISION, scale));
+        let (rounded, finer) = self.pick((nearest, whole), (rounded, format!("{rest} / {count}")));
+        // From here on it has its 16 digits without more decimals than the sum, so it can tie.
+        let large =
+            self.cast(&format!("'1e{}'", 4 * (19 - i32::from(scale)).div_euclid(4)), &Kind::Double);
+        let size = self.cast(&rounded, &Kind::Double);
+        vec![rounded, format!("(CASE WHEN abs({size}) < {large} THEN {finer} END)")]
     }
 }
 

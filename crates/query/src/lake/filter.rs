@@ -2,6 +2,7 @@
 
 use jiff::ToSpan;
 use jiff::civil::Date;
+use jiff::fmt::temporal::Pieces;
 use serde_json::Value as Json;
 
 use super::datum::SECOND;
@@ -12,7 +13,7 @@ use crate::postgres::{Parameter, join, symbol};
 use crate::{Comparison, Filter, Mistake, Value};
 
 /// Planning takes long beyond this, and cannot be interrupted. A list of values counts once.
-const MAX_COMPARISONS: usize = 1_000;
+const MAX_COMPARISONS: usize = 500;
 
 type Sql = Result<String, Mistake>;
 
@@ -25,6 +26,12 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(target: &'a Target, parameters: Vec<Parameter>) -> Self {
         Self { target, parameters, comparisons: 0 }
+    }
+
+    /// For what is not the request's, and so must not take a later page past the limit.
+    pub fn uncounted(&mut self, filter: &Filter, columns: &[Typed]) -> Sql {
+        self.comparisons = 0;
+        self.filter(filter, columns, false)
     }
 
     /// Empty if there are none.
@@ -46,10 +53,7 @@ impl<'a> Writer<'a> {
             Filter::CompareRow(row, comparison, values) => {
                 each(&[spelled_out(row, *comparison, values)], "AND")
             }
-            Filter::In(at, days) if by_day => {
-                let is_on = |day: &Value| Filter::Compare(*at, Comparison::Eq, day.clone());
-                each(&days.iter().map(is_on).collect::<Vec<_>>(), "OR")
-            }
+            Filter::In(at, days) if by_day => each(&runs(*at, days), "OR"),
             Filter::Not(inner) => Ok(format!("(NOT {})", self.filter(inner, columns, by_day)?)),
             Filter::ByDay(inner) => self.filter(inner, columns, true),
             Filter::IsNull(at) => self.counted(format!("({} IS NULL)", columns[*at].sql)),
@@ -76,7 +80,9 @@ impl<'a> Writer<'a> {
         self.comparisons += 1;
         let message = || format!("on a lake, `where` can have {MAX_COMPARISONS} comparisons");
         match self.comparisons > MAX_COMPARISONS {
-            true => Err(Mistake::new("54000", message()).hint("An `in` counts as one.")),
+            true => Err(Mistake::new("54000", message()).hint(
+                "Use `in` for many values of one column, and `between` for a stretch of days.",
+            )),
             false => Ok(sql),
         }
     }
@@ -94,6 +100,7 @@ impl<'a> Writer<'a> {
         use Comparison::{Eq, Gt, Gte, Lt, Lte, Ne};
         let (comparison, text) = match (comparison, value) {
             (_, Fit::At(text)) => (comparison, text),
+            (_, Fit::Infinite(sign)) => return self.with_infinity(column, comparison, sign),
             (Lt | Lte, Fit::After(text)) => (Lte, text),
             (Gt | Gte, Fit::After(text)) => (Gt, text),
             (Ne, _) | (Lt | Lte, Fit::AboveAll) | (Gt | Gte, Fit::BelowAll) => {
@@ -118,6 +125,27 @@ impl<'a> Writer<'a> {
         }
         let value = self.comparand(text, &column.kind);
         self.counted(format!("({own} {} {value})", symbol(comparison)))
+    }
+
+    /// DuckDB writes it as the greatest count. Trino has no such value.
+    fn with_infinity(&mut self, column: &Typed, comparison: Comparison, sign: i64) -> Sql {
+        let most = match column.kind {
+            Kind::Date => i32::MAX.into(),
+            _ => i64::MAX,
+        };
+        if self.target.dialect == Dialect::Trino {
+            return self.compare(
+                column,
+                comparison,
+                if sign > 0 { Fit::AboveAll } else { Fit::BelowAll },
+            );
+        }
+        self.counted(format!(
+            "(arrow_cast({}, 'Int64') {} {})",
+            column.sql,
+            symbol(comparison),
+            sign * most
+        ))
     }
 
     fn comparand(&mut self, text: String, kind: &Kind) -> String {
@@ -158,6 +186,9 @@ impl<'a> Writer<'a> {
                 Fit::At(text) if text == "NaN" && column.kind.is_float() => {
                     ways.push(self.compare(column, Comparison::Eq, Fit::At(text))?);
                 }
+                infinite @ Fit::Infinite(_) => {
+                    ways.push(self.compare(column, Comparison::Eq, infinite)?)
+                }
                 Fit::At(text) => list.push(self.comparand(text, &column.kind)),
                 _ => {}
             }
@@ -187,6 +218,12 @@ impl<'a> Writer<'a> {
         let mut all = vec![format!("({} IS NOT NULL)", own.sql)];
         match (&own.kind, json) {
             (_, Json::Null) => return self.counted(format!("({} IS NULL)", own.sql)),
+            (Kind::Map(..), Json::Object(wanted)) if wanted.values().any(Json::is_null) => {
+                return Err(unsupported("searching a map for null"));
+            }
+            (Kind::List(_), Json::Array(items)) if items.contains(&Json::Null) => {
+                return Err(unsupported("searching a list for null"));
+            }
             (Kind::Struct(fields), Json::Object(wanted)) => {
                 for (name, json) in wanted {
                     let found = fields.iter().find(|field| field.0 == *name);
@@ -238,6 +275,23 @@ impl<'a> Writer<'a> {
         let text = self.bind(text.into(), &Kind::Text);
         self.counted(format!("{before}({own}, {text}){after}"))
     }
+}
+
+/// A condition for each stretch of days that follow each other.
+fn runs(column: usize, days: &[Value]) -> Vec<Filter> {
+    let mut days: Vec<Date> =
+        days.iter().filter_map(|day| Pieces::parse(&day.text()).ok().map(|it| it.date())).collect();
+    days.sort_unstable();
+    let bound =
+        |comparison, day: &Date| Filter::Compare(column, comparison, Value::Text(day.to_string()));
+    let runs = days.chunk_by(|day, next| day.saturating_add(1.day()) >= *next);
+    runs.map(|run| {
+        Filter::All(vec![
+            bound(Comparison::Gte, &run[0]),
+            bound(Comparison::Lte, &run[run.len() - 1]),
+        ])
+    })
+    .collect()
 }
 
 fn mismatch(value: &Typed, wanted: &str) -> Mistake {

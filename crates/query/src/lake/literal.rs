@@ -21,6 +21,8 @@ pub(super) enum Fit {
     After(String),
     BelowAll,
     AboveAll,
+    /// A time of `infinity`, with its sign.
+    Infinite(i64),
 }
 
 impl Fit {
@@ -52,8 +54,8 @@ pub(super) fn fit(kind: &Kind, text: &str, zone: &TimeZone) -> Result<Fit, Mista
             bytes.filter(|it| it.len() == 16).map(|it| Fit::At(hex::encode(it)))
         }
         Kind::Date | Kind::Time(_) | Kind::Local(_) | Kind::Instant(_) => match trimmed {
-            "infinity" => Some(Fit::AboveAll),
-            "-infinity" => Some(Fit::BelowAll),
+            "infinity" => Some(Fit::Infinite(1)),
+            "-infinity" => Some(Fit::Infinite(-1)),
             _ => nanoseconds(kind, trimmed, zone).map(|at| moment(kind, at)),
         },
         Kind::List(_) | Kind::Struct(_) | Kind::Map(..) => {

@@ -123,12 +123,15 @@ impl Rows {
         let outputs = list
             .iter()
             .zip(0..)
-            .map(|(it, at)| format!("{} AS c{at}", self.target.dialect.output(it)));
+            .map(|(it, at)| format!("{} AS \"pgleash: {at}\"", self.target.dialect.output(it)));
         let mut sql = format!("SELECT {} FROM {} AS t", join(outputs, ", "), self.from);
-        let mut filters = query.filters.clone();
-        filters.extend(query.resumption().map(Filter::Any));
         let mut writer = Writer::new(&self.target, self.parameters.clone());
-        add_clause(&mut sql, " WHERE ", writer.all(&filters, &self.columns)?);
+        let mut filters = vec![writer.all(&query.filters, &self.columns)?];
+        filters.retain(|it| !it.is_empty());
+        if let Some(stretches) = query.resumption() {
+            filters.push(writer.uncounted(&Filter::Any(stretches), &self.columns)?);
+        }
+        add_clause(&mut sql, " WHERE ", filters.join(" AND "));
         let groups = query.group_by.iter().map(|at| self.key(&self.columns[*at], "grouping"));
         add_clause(&mut sql, " GROUP BY ", distinct(groups.collect::<Result<_, _>>()?));
         add_clause(&mut sql, " ORDER BY ", self.order(query)?);
@@ -176,7 +179,7 @@ impl Rows {
         let Term::Aggregate(Function::Avg, Some(at)) = term else { return Ok(None) };
         let [sum, count] = [Function::Sum, Function::Count]
             .map(|it| self.term(query, Term::Aggregate(it, Some(at))));
-        Ok(Some([sum?, count?]).filter(|_| !self.columns[at].kind.is_float()))
+        Ok((!self.columns[at].kind.is_float()).then_some([sum?, count?]))
     }
 
     fn key(&self, value: &Typed, purpose: &str) -> Result<String, Mistake> {

@@ -34,8 +34,8 @@ pub use expression::{Aggregate, Expr, Form};
 pub use fault::{Fault, Place};
 pub use grain::Grain;
 pub use model::{Dataset, Field, Metric, Model};
-pub(crate) use plan::BROKEN_CLAIM;
-pub use plan::{Cell, Claim, Join, Part, Plan, Slot, Source};
+
+pub use plan::{BROKEN_CLAIM, Cell, Claim, Join, Part, Plan, Slot, Source};
 pub use planner::Lack;
 pub(crate) use postgres::{fill, fill_operator};
 pub use probe::Probe;

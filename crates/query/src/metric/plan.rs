@@ -10,7 +10,7 @@ use super::Expr;
 use crate::{Filter, Table};
 
 /// Starts the text that a broken claim fails to read as a number; the claim's place follows.
-pub(crate) const BROKEN_CLAIM: &str = "pgleash: key is not unique #";
+pub const BROKEN_CLAIM: &str = "pgleash: key is not unique #";
 
 pub struct Plan<'a> {
     /// For periods, and for every time that is written without an offset.

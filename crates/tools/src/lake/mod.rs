@@ -11,6 +11,8 @@ use pgleash_engine::{Caller, Column, Extent, Failure, LakeView, Rows, Scan};
 use pgleash_policy::{ByteSize, Config};
 use pgleash_query::lake::{Fault, Lakes, Run, Statement, Store, TimeZone};
 
+use tokio::time::Instant;
+
 pub(crate) use check::check;
 
 /// `None` in a binary without the feature.
@@ -25,6 +27,8 @@ pub(crate) struct Lake {
     pub name: String,
     pub view: LakeView,
     store: Result<Arc<dyn Store>, Failure>,
+    /// For all the listing of one call.
+    deadline: Instant,
 }
 
 impl Lake {
@@ -38,7 +42,12 @@ impl Lake {
             }
             (None, _) => Err(Failure::refusal("0A000", "lake", NOT_BUILT).hint(HOW_TO_BUILD)),
         };
-        Arc::new(Self { name: name.into(), view, store })
+        Arc::new(Self {
+            name: name.into(),
+            deadline: Instant::now() + view.policy.timeout,
+            view,
+            store,
+        })
     }
 
     pub fn store(&self) -> Result<&dyn Store, Failure> {
@@ -79,7 +88,7 @@ impl Lake {
 }
 
 fn failure(view: &LakeView, fault: Fault) -> Failure {
-    let (terms, message) = (&view.policy.lake, format!("pgleash: {fault}"));
+    let (terms, message) = (&view.policy.lake, view.scope.masked(&format!("pgleash: {fault}")));
     let size = |size: ByteSize| size.display().si();
     match fault {
         Fault::Unavailable(_) => Failure::of_call("08006", None, &message),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pgleash_engine::Failure;
-use pgleash_policy::Name;
+use pgleash_policy::{Area, Name};
 use pgleash_query::Table;
 use pgleash_query::lake::Listed;
 
@@ -17,8 +17,7 @@ impl Lake {
         &self,
         names: Option<Vec<String>>,
     ) -> Result<Vec<Arc<Listed>>, Failure> {
-        let listed =
-            tokio::time::timeout(self.view.policy.timeout, self.store()?.tables(names)).await;
+        let listed = tokio::time::timeout_at(self.deadline, self.store()?.tables(names)).await;
         let late =
             |_| self.view.too_slow().hint("The lake's files were still being listed. Try again.");
         listed.map_err(late)?.map_err(|fault| failure(&self.view, fault))
@@ -57,7 +56,10 @@ impl Lake {
         let unreadable = (!listed.unreadable.is_empty()).then(|| {
             format!("Left out, since their type cannot be read: {}.", listed.unreadable.join(", "))
         });
-        let fault = listed.fault.iter().map(|fault| format!("Queries may fail: {fault}."));
+        let fault = listed
+            .fault
+            .iter()
+            .map(|fault| self.view.scope.masked(&format!("Queries may fail: {fault}.")));
         let notes: Vec<_> = fault.chain(unreadable).collect();
         Entry {
             oid: 0,
@@ -100,7 +102,10 @@ impl Lake {
                 kind: 'r',
                 withheld: listed.withheld.clone(),
             },
-            None if self.view.scope.area_of(&name.name).is_none() => Standing::Withheld,
+            // A tenant may have no rows in it yet.
+            None if self.view.scope.area_of(&name.name).is_none_or(|it| *it != Area::default()) => {
+                Standing::Withheld
+            }
             None => Standing::Missing,
         };
         Ok(names.iter().map(standing).collect())
