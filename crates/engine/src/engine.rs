@@ -101,6 +101,15 @@ impl Engine {
 
     /// Whether a statement could be answered now, and if not, why not.
     pub fn readiness(&self) -> Result<(), String> {
+        self.ready_but_for(Directory::unavailable)
+    }
+
+    /// Like [`Engine::readiness`], while at least one database can answer.
+    pub fn readiness_for_any(&self) -> Result<(), String> {
+        self.ready_but_for(Directory::all_unavailable)
+    }
+
+    fn ready_but_for(&self, unavailable: fn(&Directory) -> Option<&str>) -> Result<(), String> {
         let directory = self.directory.lock();
         if directory.is_closing {
             return Err("shutting down".to_owned());
@@ -108,7 +117,7 @@ impl Engine {
         if self.audit.is_failing() {
             return Err("the audit log cannot be written".to_owned());
         }
-        match directory.unavailable() {
+        match unavailable(&directory) {
             Some(name) => Err(format!("database \"{name}\" is not available")),
             None => Ok(()),
         }

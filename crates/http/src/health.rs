@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::routing::get;
 use pgleash_engine::Engine;
 
@@ -12,8 +12,12 @@ pub(crate) fn routes() -> Router<Arc<Engine>> {
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness))
 }
 
-async fn readiness(State(engine): State<Arc<Engine>>) -> (StatusCode, String) {
-    match engine.readiness() {
+async fn readiness(State(engine): State<Arc<Engine>>, uri: Uri) -> (StatusCode, String) {
+    let readiness = match uri.query() {
+        Some("any") => engine.readiness_for_any(),
+        _ => engine.readiness(),
+    };
+    match readiness {
         Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
     }

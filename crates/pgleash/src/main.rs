@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod init;
 mod lakes;
+mod probe;
 mod provision;
 mod review;
 mod serve;
@@ -55,6 +56,8 @@ enum Command {
     Review(review::Args),
     /// Validate a config, or judge a statement without running it
     Check(check::Args),
+    /// Exit with 0 if a running proxy is ready, and with 1 if not
+    Probe(probe::Args),
 }
 
 fn main() -> ExitCode {
@@ -78,6 +81,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Agent(args) => agent::run(args),
         Command::Review(args) => review::run(args),
         Command::Check(args) => check::run(args),
+        Command::Probe(args) => probe::run(args),
     }
 }
 

@@ -90,11 +90,21 @@ impl Directory {
 
     /// The first declared database that has been started and cannot answer.
     pub fn unavailable(&self) -> Option<&str> {
+        self.down().next()
+    }
+
+    /// The same, unless another database is left.
+    pub fn all_unavailable(&self) -> Option<&str> {
+        let declared = self.config.databases.len() + self.config.lakes.len();
+        self.unavailable().filter(|_| self.down().count() == declared)
+    }
+
+    fn down(&self) -> impl Iterator<Item = &str> {
         let declared =
             self.sites.iter().filter(|(name, _)| self.config.databases.contains_key(*name));
-        let mut down =
-            declared.filter(|(_, site)| site.upstream.as_ref().is_some_and(|it| !it.is_ready()));
-        down.next().map(|(name, _)| name.as_str())
+        declared
+            .filter(|(_, site)| site.upstream.as_ref().is_some_and(|it| !it.is_ready()))
+            .map(|(name, _)| name.as_str())
     }
 
     pub fn leave(&mut self, client: &Client) {

@@ -1,6 +1,5 @@
 //! `pgleash serve` and `pgleash FILE.ini`: starts the engine and its doors, and runs until told to stop.
 
-mod auth_file;
 mod checkup;
 mod doors;
 pub mod lane;
@@ -12,6 +11,7 @@ mod running;
 mod signals;
 mod systemd;
 mod trial;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -128,6 +128,7 @@ impl Launch {
             pgleash_connect::check_server_certificates(&self.config)?;
         }
         self.credential.as_ref().map(Credential::make_token).transpose()?;
+        let watched = watch::Look::at(&self.config);
         let doors = Doors::new(&self.config)?;
         let listeners = Listeners::bind(&self.config.listen)?;
         let starting = async {
@@ -145,7 +146,8 @@ impl Launch {
         listeners.announce(logging.format() == LogFormat::Pgbouncer);
 
         let reloader = Reloader::new(self.origin, Arc::clone(&engine), doors.clone(), logging);
-        let running = Running::new(Arc::clone(&engine), reloader.spawn(), signals, self.is_lane);
+        let running =
+            Running::new(Arc::clone(&engine), reloader.spawn(watched), signals, self.is_lane);
         let accepting = doors.clone().serve(listeners, &engine)?;
         tokio::spawn(checkup::watch(Arc::clone(&engine)));
         systemd::ready();

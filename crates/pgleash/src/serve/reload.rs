@@ -13,7 +13,8 @@ use tokio::task::block_in_place;
 
 use super::doors::Doors;
 use super::logging::Logging;
-use super::{auth_file, systemd};
+use super::systemd;
+use super::watch::{Look, watch};
 
 /// Where the config comes from, and what the command line changes in it.
 #[derive(Clone)]
@@ -33,6 +34,7 @@ pub(super) enum Change {
     Reload,
     Set { key: String, value: String },
     AuthFile(PathBuf),
+    Certificate,
 }
 
 type Order = (Change, oneshot::Sender<Result<(), String>>);
@@ -75,7 +77,7 @@ impl Origin {
             (_, Change::Set { .. }) => {
                 bail!("SET changes the keys of a pgbouncer.ini; edit the config and RELOAD")
             }
-            (Source::Flags(_), _) => {}
+            (Source::Flags(_), _) | (_, Change::Certificate) => {}
         }
         Ok(origin)
     }
@@ -104,9 +106,9 @@ impl Reloader {
         Self { origin, half_set: None, engine, doors, logging }
     }
 
-    pub(super) fn spawn(mut self) -> Changes {
+    pub(super) fn spawn(mut self, watched: Look) -> Changes {
         let (sender, mut orders) = mpsc::unbounded_channel::<Order>();
-        tokio::spawn(auth_file::watch(Arc::clone(&self.engine), Changes(sender.clone())));
+        tokio::spawn(watch(Arc::clone(&self.engine), Changes(sender.clone()), watched));
         tokio::spawn(async move {
             while let Some((change, reply)) = orders.recv().await {
                 drop(reply.send(self.carry_out(&change).await));
@@ -131,8 +133,12 @@ impl Reloader {
         match (&outcome, change) {
             (Ok(()), Change::Reload) => tracing::info!("config reloaded"),
             (Ok(()), Change::AuthFile(_)) => tracing::info!("auth_file reloaded"),
+            (Ok(()), Change::Certificate) => tracing::info!("certificate reloaded"),
             (Ok(()), Change::Set { .. }) => {}
             (Err(reason), Change::Set { .. }) => tracing::error!("SET failed: {reason}"),
+            (Err(reason), Change::Certificate) => {
+                tracing::error!("keeping the old certificate: {reason}")
+            }
             (Err(reason), _) => {
                 tracing::error!("{reason}");
                 tracing::warn!("config file loading failed, keeping the old config");
