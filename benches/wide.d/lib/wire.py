@@ -48,8 +48,9 @@ class Connection:
         startup = f"\0\3\0\0user\0{url.username}\0database\0{url.path[1:]}\0\0"
         self.socket.sendall(message(b"", startup.encode()))
         self.prove(unquote(url.password).encode())
-        while self.receive()[0] != b"Z":
-            pass
+        while (reply := self.receive())[0] != b"Z":
+            if reply[0] == b"K":
+                self.key = reply[1]
 
     def receive(self) -> tuple[bytes, bytes]:
         kind, length = struct.unpack("!ci", self.input.read(5))
