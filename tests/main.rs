@@ -6,6 +6,7 @@ mod connect;
 mod deploy;
 mod door;
 mod drivers;
+mod faults;
 mod gate;
 mod identity;
 mod init;

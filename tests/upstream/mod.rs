@@ -1,6 +1,6 @@
 //! Pools, replicas and the watchdog, against real servers.
 
-mod balancer;
+pub(crate) mod balancer;
 mod leases;
 mod logins;
 mod pooler;

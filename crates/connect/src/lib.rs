@@ -27,6 +27,7 @@ pub use error::ConnectError;
 pub use files::{FileError, SecretError, lasting_key, lasting_token, read_secret, read_text};
 pub use listener::{ListenError, Listener, Ration, STRANGER_BYTES, Stranger};
 pub use lobby::{Expelled, Network, Seat};
+pub use login::Line;
 pub use password::{Password, ScramKeys, VERIFIER_PREFIX, scram_mask};
 pub use stamp::Stamp;
 pub use stream::Stream;

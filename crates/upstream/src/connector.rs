@@ -42,6 +42,11 @@ impl Connector {
         self.account.as_ref().map(|account| account.login().user.clone())
     }
 
+    /// See [`Crowding::refusal`](crate::crowding::Crowding::refusal). Observing needs no catalog.
+    pub(crate) fn crowding(&self, has_backend: bool) -> Option<(UpstreamError, bool)> {
+        (self.mode == Mode::Enforce).then(|| self.server.crowding.refusal(has_backend))?
+    }
+
     /// The name that the pool logs in under, and its limits.
     pub(crate) fn terms(&self) -> (String, Limits) {
         let own = || self.server.resolve().map(|dsn| dsn.user().to_owned()).unwrap_or_default();

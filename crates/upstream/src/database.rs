@@ -187,7 +187,7 @@ impl Database {
         let Some(server) = self.cluster.authority().filter(|_| !self.agent_users.is_empty()) else {
             return Ok(());
         };
-        let client = server.resolve()?.client("pgleash").await?;
+        let client = server.resolve()?.line("pgleash").await?;
         let sql = "select rolname::text from pg_catalog.pg_roles where rolsuper and rolname = any($1::name[]) limit 1";
         match client.query_typed_opt(sql, &[(&self.agent_users, Type::TEXT_ARRAY)]).await? {
             Some(row) => Err(UpstreamError::Superuser(row.try_get::<_, &str>(0)?.into())),

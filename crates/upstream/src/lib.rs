@@ -9,6 +9,7 @@ mod array;
 mod backend;
 mod choice;
 mod connector;
+mod crowding;
 mod database;
 mod error;
 mod exchange;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use pgleash_connect::Dsn;
+use pgleash_connect::{Dsn, Line};
 use tokio::time::{sleep, timeout};
 use tokio_postgres::Client;
 
@@ -42,7 +42,7 @@ pub(crate) struct Monitor {
     marks: Arc<Mutex<Marks>>,
     tolerance: Tolerance,
     freshness: Freshness,
-    client: Option<Client>,
+    client: Option<Line>,
     /// Where the DSN led at the last probe, and as whom.
     target: Option<(String, String)>,
     last: Option<Finding>,
@@ -106,7 +106,7 @@ impl Monitor {
         }
     }
 
-    async fn examine(&mut self, client: Client) -> Result<Finding, UpstreamError> {
+    async fn examine(&mut self, client: Line) -> Result<Finding, UpstreamError> {
         let status = format!("select pg_catalog.pg_is_in_recovery(), ({SUPERUSER})");
         let status = client.query_typed_one(&status, &[]).await?;
         if let Some(role) = status.try_get::<_, Option<&str>>(1)? {

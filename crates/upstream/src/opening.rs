@@ -35,6 +35,11 @@ const ENFORCED: [(&str, &str); 3] = [
 /// start-up packet, where an error is fatal.
 const CHECK_CONNECTION: &str = "set client_connection_check_interval = '250ms'";
 
+/// Frees the backend within a minute if our close is lost in a network outage. By default that takes
+/// two hours, in which it keeps its transaction and its place under the connection limits.
+const KEEP_ALIVE: &str =
+    "set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3";
+
 pub(crate) struct Opened {
     pub stream: Stream,
     pub socket: Arc<Socket>,
@@ -109,6 +114,7 @@ pub(crate) async fn check_connection(
     }
     let mut exchange = Exchange::new(stream);
     exchange.query(CHECK_CONNECTION)?;
+    exchange.query(KEEP_ALIVE)?;
     exchange.finish().await.map(drop)
 }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use pgleash_connect::Dsn;
+use pgleash_connect::{Dsn, Line};
 use pgleash_policy::{Database, Secret};
 use tokio::sync::{Notify, watch};
 
 use crate::account::{Account, Loan};
 use crate::choice::{Candidate, Health, PRIMARY, Routing, ServerId};
+use crate::crowding::Crowding;
 use crate::parity::Parity;
 use crate::sockets::Sockets;
 use crate::watchdog::Watchdog;
@@ -34,6 +35,7 @@ pub(crate) struct Server {
     /// Logs in as the configured watchdog role, or else as the DSN's.
     pub watchdog: ArcSwap<Watchdog>,
     pub sockets: Sockets,
+    pub crowding: Crowding,
     pub parity: Parity,
     /// Asks for a probe ahead of time.
     pub doubt: Notify,
@@ -124,17 +126,19 @@ impl Server {
     }
 
     /// A connection of our own.
-    pub(crate) async fn client(&self, name: &str) -> Result<tokio_postgres::Client, UpstreamError> {
+    pub(crate) async fn client(&self, name: &str) -> Result<Line, UpstreamError> {
         let mut others = self.loans.lock().len().min(LOANS_TRIED).saturating_sub(1);
         loop {
             let account = self.loans.lock().iter().find_map(Loan::account);
-            let outcome = Account::resolve(&self.dsn(), account.as_ref())?.client(name).await;
+            let outcome = Account::resolve(&self.dsn(), account.as_ref())?.line(name).await;
             // Its role may have been locked out, which says nothing of the server.
             if let (Err(_), Some(account)) = (&outcome, &account) {
                 self.offer(account);
             }
             if outcome.is_ok() || others == 0 {
-                return Ok(outcome?);
+                let outcome = outcome.map_err(UpstreamError::from);
+                self.crowding.note(outcome.as_ref().err());
+                return outcome;
             }
             others -= 1;
         }
@@ -173,6 +177,7 @@ impl Cluster {
                 config.watchdog.as_ref().map(Account::new),
             )),
             sockets: Sockets::default(),
+            crowding: Crowding::default(),
             parity: Parity::default(),
             doubt: Notify::new(),
             report: watch::Sender::new(None),

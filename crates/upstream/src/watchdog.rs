@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use pgleash_policy::Secret;
 use tokio::sync::Notify;
 use tokio::time::timeout;
-use tokio_postgres::Client;
+
 use tokio_postgres::types::Type;
 
 use crate::account::Account;
@@ -32,7 +32,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Line {
     postmaster: i64,
-    client: Client,
+    client: pgleash_connect::Line,
 }
 
 pub(crate) struct Watchdog {
@@ -142,7 +142,7 @@ impl Watchdog {
 
     async fn dial(&self) -> Result<(), UpstreamError> {
         let client =
-            Account::resolve(&self.dsn, self.account.as_ref())?.client("pgleash watchdog").await?;
+            Account::resolve(&self.dsn, self.account.as_ref())?.line("pgleash watchdog").await?;
         let postmaster =
             client.query_typed_one(&format!("select {POSTMASTER}"), &[]).await?.try_get(0)?;
         let mut lines = self.lines.lock();

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::tether::Tether;
-use crate::{Certificates, Database, Endpoint, Run, free_port};
+use crate::{Certificates, Database, Endpoint, Frozen, Run, free_port};
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -134,6 +134,12 @@ impl Postgres {
     /// An immediate shutdown, as in a crash.
     pub fn kill(&self) {
         self.control(&["stop", "-m", "immediate"]);
+    }
+
+    /// Its connections stay open and new ones queue up, but nothing is answered.
+    pub fn freeze(&self) -> Frozen {
+        let file = fs::read_to_string(self.folder.join("data/postmaster.pid")).unwrap();
+        Frozen::process(file.lines().next().unwrap().parse().unwrap())
     }
 
     pub fn promote(&self) {

@@ -121,6 +121,12 @@ impl Proxy {
         prlimit(Some(Pid::from_child(self.child())), Resource::Fsize, limit).unwrap();
     }
 
+    /// From now on the process gets no descriptor with this number or a higher one.
+    pub fn limit_descriptors(&self, count: u64) {
+        let limit = Rlimit { current: Some(count), maximum: Some(count) };
+        prlimit(Some(Pid::from_child(self.child())), Resource::Nofile, limit).unwrap();
+    }
+
     pub async fn wait(&mut self) -> ExitStatus {
         eventually("the proxy exits", async || !self.is_running()).await;
         let (mut child, tether) = self.process.take().unwrap();

@@ -33,10 +33,14 @@ pub struct Wire {
 impl Wire {
     /// A connection on which nothing has been said.
     pub async fn open(address: SocketAddr) -> Wire {
-        let socket = TcpStream::connect(address).await.unwrap();
-        socket.set_nodelay(true).unwrap();
+        Wire::try_open(address).await.unwrap()
+    }
+
+    pub async fn try_open(address: SocketAddr) -> std::io::Result<Wire> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
         let (outgoing, incoming, key, parameters) = Default::default();
-        Wire { socket, outgoing, incoming, key, parameters }
+        Ok(Wire { socket, outgoing, incoming, key, parameters })
     }
 
     /// Logs in with these further start-up parameters.

@@ -1,6 +1,7 @@
 //! Accepts clients for a door. Each takes a seat in the door's lobby until it is known who it is.
 
 mod ration;
+mod shortage;
 mod tcp;
 mod unix;
 
@@ -17,6 +18,7 @@ use tokio::net::TcpListener;
 use crate::Stream;
 use crate::lobby::{Lobby, Network, Seat};
 pub use ration::{Ration, STRANGER_BYTES};
+use shortage::Shortage;
 use unix::LocalListener;
 
 const MAX_SEATS: u64 = 4096;
@@ -28,6 +30,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 pub struct Listener {
     socket: Socket,
     lobby: Arc<Lobby>,
+    shortage: Shortage,
 }
 
 enum Socket {
@@ -72,14 +75,18 @@ impl Listener {
             sockets.push(Socket::Unix(socket));
         }
         let lobby = lobby();
-        Ok(sockets.into_iter().map(|socket| Self { socket, lobby: Arc::clone(&lobby) }).collect())
+        Ok(sockets.into_iter().map(|socket| Self::new(socket, Arc::clone(&lobby))).collect())
     }
 
     pub fn for_http(address: SocketAddr) -> Result<Self, ListenError> {
         let options = SocketOptions { user_timeout: Some(UNREAD_ANSWER), ..Default::default() };
         let (socket, address) = tcp::bind(address, &options, false)
             .map_err(|cause| ListenError { purpose: "HTTP", place: address.to_string(), cause })?;
-        Ok(Self { socket: Socket::Tcp(socket, address), lobby: lobby() })
+        Ok(Self::new(Socket::Tcp(socket, address), lobby()))
+    }
+
+    fn new(socket: Socket, lobby: Arc<Lobby>) -> Self {
+        Self { socket, lobby, shortage: Shortage::new() }
     }
 
     /// `None` for the Unix socket.
@@ -108,6 +115,7 @@ impl Listener {
                     if !std::mem::replace(&mut reported, true) {
                         tracing::warn!(address = %self, %error, "cannot accept clients");
                     }
+                    self.shortage.endure(&self.socket);
                     tokio::time::sleep(ACCEPT_RETRY).await;
                 }
             }

@@ -2,11 +2,14 @@
 //! which the login has been done already.
 
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::sync::oneshot;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::tls::NoTlsStream;
 use tokio_postgres::{Client, Config, Connection, NoTls};
@@ -14,15 +17,60 @@ use tokio_postgres::{Client, Config, Connection, NoTls};
 use crate::dsn::ServerKind;
 use crate::{ConnectError, Dsn, Stream};
 
+/// Time for a dropped [`Line`] to say goodbye.
+const GOODBYE: Duration = Duration::from_secs(1);
+
+/// A client whose connection closes with it. That of a plain one waits for the replies to requests
+/// that were given up, which a frozen or cut-off server never sends.
+pub struct Line {
+    client: Client,
+    _held: oneshot::Sender<()>,
+}
+
+impl Deref for Line {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl DerefMut for Line {
+    fn deref_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+}
+
 impl Dsn {
-    /// A logged-in client, whose connection runs as a task until the client is dropped.
+    /// A logged-in client, whose connection runs as a task until the client is dropped and answered.
     pub async fn client(&self, application_name: &str) -> Result<Client, ConnectError> {
+        self.client_until(application_name, std::future::pending()).await
+    }
+
+    /// The same, for a process that lives on after it has given a request up.
+    pub async fn line(&self, application_name: &str) -> Result<Line, ConnectError> {
+        let (_held, dropped) = oneshot::channel();
+        let end = async {
+            dropped.await.ok();
+            tokio::time::sleep(GOODBYE).await;
+        };
+        Ok(Line { client: self.client_until(application_name, end).await?, _held })
+    }
+
+    async fn client_until(
+        &self,
+        application_name: &str,
+        end: impl Future<Output = ()> + Send + 'static,
+    ) -> Result<Client, ConnectError> {
         let (client, connection) =
             self.connect(|stream| self.start(stream, application_name)).await?;
         let server = self.to_string();
         tokio::spawn(async move {
-            if let Err(error) = connection.await {
-                tracing::debug!(server, %error, "connection ended");
+            tokio::select! {
+                outcome = connection => if let Err(error) = outcome {
+                    tracing::debug!(server, %error, "connection ended");
+                },
+                () = end => {}
             }
         });
         Ok(client)

@@ -14,6 +14,7 @@ use tokio_postgres::fallible_iterator::FallibleIterator;
 
 use crate::password_command::Request;
 use crate::{ConnectError, Dsn, Password, Stream};
+pub use client::Line;
 use scram::{Binding, Scram, allow_unbound};
 
 /// The first bytes from a service that is not Postgres read as a length of about a gigabyte.

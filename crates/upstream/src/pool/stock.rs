@@ -21,6 +21,8 @@ pub(super) struct Stock {
     pub limits: Limits,
     pub is_paused: bool,
     pub keeps_minimum: bool,
+    /// The next backend that is free closes, to make room on a full server.
+    pub must_yield: bool,
     /// How much of the reserve has slots in the queue.
     pub reserve: u32,
     /// Each waiter with the time that it asked.
@@ -61,7 +63,7 @@ impl Stock {
         self.count(|state| state != BackendState::Closed)
     }
 
-    fn logged_in(&self) -> u32 {
+    pub(super) fn logged_in(&self) -> u32 {
         self.count(|state| !matches!(state, BackendState::Opening | BackendState::Closed))
     }
 
@@ -88,7 +90,10 @@ impl Stock {
     }
 
     /// Why a returning backend is not kept. It has an `age` only if a client has used it.
-    pub(super) fn objection(&self, age: Option<Duration>) -> Option<&'static str> {
+    pub(super) fn objection(&mut self, age: Option<Duration>) -> Option<&'static str> {
+        if std::mem::take(&mut self.must_yield) {
+            return Some("evicted");
+        }
         let is_old = self.limits.lifetime.zip(age).is_some_and(|(limit, age)| age >= limit);
         self.is_paused.then_some("pause mode").or(is_old.then_some("server lifetime over"))
     }

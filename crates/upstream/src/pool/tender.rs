@@ -40,6 +40,7 @@ impl Pool {
         let (expired, sought, shortfall) = self.with_stock(|stock| {
             stock.cards.retain(|card| card.state() != BackendState::Closed);
             adjust_reserve(stock, &self.connector.server.database);
+            self.give_way(stock);
             let expired = self.take_expired(stock);
             let (sought, shortfall) = wanted(stock);
             (expired, sought, shortfall)
@@ -59,6 +60,20 @@ impl Pool {
             (false, _) => SHORT_ROUND,
             (true, true) if stock.limits.min_size == 0 => Duration::MAX,
             (true, _) => ROUND,
+        }
+    }
+
+    /// Takes the refusal of one of our own connections for a failure of this pool.
+    fn give_way(&self, stock: &mut Stock) {
+        let Some((error, must_yield)) = self.connector.crowding(stock.logged_in() > 0) else {
+            stock.must_yield = false;
+            return;
+        };
+        stock.must_yield |= must_yield;
+        let seekers = stock.seekers.len();
+        stock.fail(error);
+        if stock.seekers.len() < seekers {
+            self.restocked.notify_waiters();
         }
     }
 

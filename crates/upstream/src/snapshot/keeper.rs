@@ -22,7 +22,7 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(15);
 pub(super) struct Source {
     /// With the server's generation, which changes when its DSN does.
     pub server: (ServerId, u32),
-    pub client: Client,
+    pub client: pgleash_connect::Line,
     /// Until the server has failed to give one.
     has_moments: bool,
 }
