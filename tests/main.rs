@@ -7,6 +7,7 @@ mod deploy;
 mod door;
 mod drivers;
 mod faults;
+mod fleet;
 mod gate;
 mod identity;
 mod init;

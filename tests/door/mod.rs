@@ -2,7 +2,7 @@
 
 mod encoding;
 mod http;
-mod passwords;
+pub mod passwords;
 mod serve;
 mod startup;
 mod strangers;

@@ -26,7 +26,7 @@ async fn challenge(wire: &mut Wire, first: &str) -> String {
 }
 
 /// The salt and the iterations.
-async fn salt(proxy: &Proxy, name: &str) -> String {
+pub async fn salt(proxy: &Proxy, name: &str) -> String {
     let mut wire = knock(&proxy.endpoint().as_user(name, ""), V3_0, &[]).await;
     challenge(&mut wire, "n,,n=,r=nonce").await.split_once(",s=").unwrap().1.to_owned()
 }

@@ -10,12 +10,12 @@ async fn with_budget(budget: &str) -> Shop {
     shop(|config| config.policy(&format!("budget = {{ {budget} }}\ncopy_out = true"))).await
 }
 
-fn used(proxy: &Proxy) -> Value {
+pub fn used(proxy: &Proxy) -> Value {
     serde_json::from_str::<Value>(&proxy.cli(&["agent", "list", "bot", "--json"]).ok()).unwrap()["agents"][0]["used"].take()
 }
 
 #[track_caller]
-fn assert_over(replies: &Replies, words: &str) {
+pub fn assert_over(replies: &Replies, words: &str) {
     let error = replies.error().unwrap();
     assert!(
         error.code == "53400"

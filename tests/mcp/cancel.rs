@@ -6,12 +6,12 @@ use serde_json::json;
 use super::{content, greeting, query, shop, sql};
 use crate::proxy::scene::{ENDLESS, wait_for_backends, wait_for_naps};
 
-async fn in_new_session(http: &Http) -> Http {
+pub async fn in_new_session(http: &Http) -> Http {
     let greeted = http.rpc("initialize", greeting("2025-11-25")).await;
     http.with("Mcp-Session-Id", greeted.header("mcp-session-id").unwrap())
 }
 
-async fn cancel(http: &Http, id: u32) {
+pub async fn cancel(http: &Http, id: u32) {
     let params = json!({"requestId": id, "reason": "enough"});
     let message = json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params});
     assert_eq!(http.send("POST", "mcp", &message.to_string()).await.status, 202);

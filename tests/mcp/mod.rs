@@ -1,6 +1,6 @@
 //! The doors to the tools: JSON, MCP over HTTP and stdio, and the command line.
 
-mod cancel;
+pub mod cancel;
 mod json;
 mod limits;
 mod origins;
@@ -41,7 +41,7 @@ fn sql(text: &str) -> Value {
     json!({ "sql": text })
 }
 
-fn query(id: u32, text: &str) -> String {
+pub fn query(id: u32, text: &str) -> String {
     let params = json!({"name": "query", "arguments": sql(text)});
     json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string()
 }

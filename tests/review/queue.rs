@@ -1,13 +1,15 @@
 //! The queue, its records and its webhook.
 
 use std::fs;
+use std::time::Duration;
 
-use pgleash_harness::{OTHER_TOKEN, TOKEN, eventually};
+use pgleash_harness::{OTHER_TOKEN, Postgres, Proxy, TOKEN, eventually};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
 use super::{DBA, Scene, TOP, assert_fails, assert_has};
+use crate::PGLEASH;
 
 #[tokio::test]
 async fn a_shape_has_one_entry_and_an_agent_has_a_hundred() {
@@ -142,20 +144,7 @@ async fn a_webhook_hears_of_each_new_entry_once_though_it_fails_at_first() {
         listener.local_addr().unwrap()
     );
     let mut scene = Scene::open(|config| config.set("review", &keys)).await;
-    let hear = async |status: &str| {
-        let (mut socket, mut request) = (listener.accept().await.unwrap().0, Vec::new());
-        while !request.ends_with(b"\"}") {
-            assert!(socket.read_buf(&mut request).await.unwrap() > 0);
-        }
-        socket
-            .write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes())
-            .await
-            .unwrap();
-        serde_json::from_str::<Value>(
-            str::from_utf8(&request).unwrap().split_once("\r\n\r\n").unwrap().1,
-        )
-        .unwrap()
-    };
+    let hear = async |status| hear(&listener, status).await;
     let id = scene.refused(TOP).await;
     let news = hear("503 Down").await;
     assert_eq!([&news["id"], &news["agent"], &news["rule"]], [&*id, "bot", "plan.scan"]);
@@ -167,4 +156,40 @@ async fn a_webhook_hears_of_each_new_entry_once_though_it_fails_at_first() {
     scene.refused(TOP).await;
     let submitted = scene.json(&["submit", "--agent", "bot", "select 1"]);
     assert_eq!(hear("200 OK").await["id"], submitted["id"]);
+}
+
+async fn hear(listener: &TcpListener, status: &str) -> Value {
+    let (mut socket, mut request) = (listener.accept().await.unwrap().0, Vec::new());
+    while !request.ends_with(b"\"}") {
+        assert!(socket.read_buf(&mut request).await.unwrap() > 0);
+    }
+    socket
+        .write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\n\r\n").as_bytes())
+        .await
+        .unwrap();
+    serde_json::from_str::<Value>(
+        str::from_utf8(&request).unwrap().split_once("\r\n\r\n").unwrap().1,
+    )
+    .unwrap()
+}
+
+#[tokio::test]
+async fn a_fleet_has_one_queue_and_one_of_it_announces() {
+    let (listener, store) =
+        (TcpListener::bind("127.0.0.1:0").await.unwrap(), Postgres::shared().database().await);
+    let webhook = format!("webhook = 'http://{}/hook'", listener.local_addr().unwrap());
+    let mut scene = Scene::open(|it| it.set("review", &webhook).state_store(&store.owner)).await;
+    let id = scene.refused(TOP).await;
+    let (first_call, _) = listener.accept().await.unwrap();
+    let second = Proxy::start(PGLEASH, &scene.config).await;
+    assert!(second.wire().await.run(TOP).await.error().unwrap().message.contains(&id));
+    eventually("both are counted", async || scene.json(&["list"])["reviews"][0]["seen"] == 2).await;
+    // While one is being answered, the other does not call.
+    assert!(tokio::time::timeout(Duration::from_secs(2), listener.accept()).await.is_err());
+    scene.proxy.kill();
+    drop(first_call);
+    assert_eq!(hear(&listener, "200 OK").await["id"], id);
+
+    scene.review(DBA, &["approve", &id[..6]]).ok();
+    second.wire().await.run(TOP).await.ok();
 }

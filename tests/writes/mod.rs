@@ -7,6 +7,7 @@ mod commit;
 mod crash;
 mod differential;
 mod doors;
+mod fleet;
 mod oracle;
 mod roles;
 mod valve;

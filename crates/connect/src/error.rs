@@ -53,7 +53,8 @@ fn openssl_words(cause: &io::Error) -> &'static str {
     }
 }
 
-fn explain(error: &tokio_postgres::Error) -> String {
+/// Without the server's detail, which may quote a row.
+pub fn explain(error: &tokio_postgres::Error) -> String {
     match (error.as_db_error(), error.source()) {
         (Some(refusal), _) => refusal.message().to_owned(),
         (None, Some(cause)) => format!("{error}: {cause}"),

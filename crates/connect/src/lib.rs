@@ -23,7 +23,7 @@ pub use config_source::{
 };
 pub use dial::LoginError;
 pub use dsn::{Dsn, DsnError};
-pub use error::ConnectError;
+pub use error::{ConnectError, explain};
 pub use files::{FileError, SecretError, lasting_key, lasting_token, read_secret, read_text};
 pub use listener::{ListenError, Listener, Ration, STRANGER_BYTES, Stranger};
 pub use lobby::{Expelled, Network, Seat};

@@ -20,7 +20,7 @@ pub(crate) struct Account(Mutex<Books>);
 
 struct Books {
     budget: Budget,
-    /// As the store last had them, with what other processes have spent. `None` until it is asked.
+    /// As the store last had them, oldest first, with what other processes have spent. `None` until it is asked.
     periods: Option<Vec<Period>>,
     stored: Amount,
     /// On its way to the store.
@@ -28,6 +28,14 @@ struct Books {
     unsent: Amount,
     /// The window may have changed since the last settlement.
     is_revised: bool,
+}
+
+/// What an account brings to a settlement.
+pub(crate) struct Due {
+    pub window: Duration,
+    pub amount: Amount,
+    /// All of its periods are to be read.
+    pub is_unknown: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -79,22 +87,27 @@ impl Account {
         self.0.lock().budget.time.map(|_| Stopwatch { account: self.clone(), charged: now })
     }
 
-    /// The window and what is to be added to it, unless the store has nothing to learn or tell.
-    pub fn begin_settlement(&self, store_has_news: bool) -> Option<(Duration, Amount)> {
+    pub fn begin_settlement(&self) -> Due {
         let books = &mut *self.0.lock();
         // `sent` still has what a failed settlement was to add.
         books.sent = books.sent + std::mem::take(&mut books.unsent);
-        let is_due = std::mem::take(&mut books.is_revised)
-            || store_has_news
-            || books.periods.is_none()
-            || books.sent != Amount::default();
-        is_due.then_some((books.budget.window, books.sent))
+        let is_unknown = std::mem::take(&mut books.is_revised) || books.periods.is_none();
+        Due { window: books.budget.window, amount: books.sent, is_unknown }
     }
 
-    pub fn end_settlement(&self, periods: Vec<Period>) {
+    /// Unless `read` is all that the store has, other periods stay as they were.
+    pub fn end_settlement(&self, read: &[Period], is_whole: bool) {
         let books = &mut *self.0.lock();
-        (books.stored, books.sent) = (sum(&periods), Amount::default());
-        books.periods = Some(periods);
+        let periods = books.periods.get_or_insert_default();
+        periods.retain(|_| !is_whole);
+        for period in read {
+            match periods.binary_search_by_key(&period.until, |it| it.until) {
+                Ok(at) => periods[at] = *period,
+                Err(at) => periods.insert(at, *period),
+            }
+        }
+        (books.stored, books.sent) = (sum(periods), Amount::default());
+        books.forget_lapsed(Timestamp::now());
     }
 }
 
@@ -121,10 +134,11 @@ impl Books {
     }
 
     fn forget_lapsed(&mut self, now: Timestamp) {
+        let start = now - self.budget.window;
         if let Some(periods) =
-            self.periods.as_mut().filter(|it| it.first().is_some_and(|it| it.lapses <= now))
+            self.periods.as_mut().filter(|it| it.first().is_some_and(|it| it.until <= start))
         {
-            periods.retain(|period| period.lapses > now);
+            periods.retain(|period| period.until > start);
             self.stored = sum(periods);
         }
     }
@@ -144,7 +158,8 @@ impl Books {
             used < limit
         });
         let window = self.budget.window;
-        let wait = relief.map_or(window, |period| period.lapses.duration_since(now).unsigned_abs());
+        let wait = relief
+            .map_or(window, |period| period.until.duration_since(now - window).unsigned_abs());
         let wait = Duration::from_secs(wait.as_secs_f64().ceil() as u64);
         let [window, later] = [window, wait].map(humantime::format_duration);
         let amount = resource.describe(&self.budget);
@@ -234,10 +249,10 @@ mod tests {
         let account = account();
         assert!(account.admit(true).unwrap_err().message().contains("cannot be read"));
         let period = |minutes, amount| Period {
-            lapses: Timestamp::now() + Duration::from_mins(minutes),
+            until: Timestamp::now() - Duration::from_mins(60 - minutes),
             amount: rows(amount),
         };
-        account.end_settlement(vec![period(0, 100), period(5, 1), period(20, 3), period(50, 8)]);
+        account.end_settlement(&[period(0, 100), period(50, 8), period(5, 1), period(20, 3)], true);
         assert_eq!(account.admit(true).unwrap_err().retry_after(), Some(Duration::from_mins(20)));
         assert!(account.admit(false).is_ok());
     }
@@ -246,14 +261,16 @@ mod tests {
     fn nothing_is_lost_or_doubled_while_the_store_fails() {
         let account = account();
         account.pay(4, 0).unwrap();
-        assert_eq!(account.begin_settlement(false).unwrap().1, rows(4));
+        assert_eq!(account.begin_settlement().amount, rows(4));
         account.pay(6, 0).unwrap();
         assert_eq!(account.pay(1, 0), Err(Cap::RowBudget));
-        assert_eq!(account.begin_settlement(false).unwrap().1, rows(10));
-        account.end_settlement(vec![Period { lapses: Timestamp::MAX, amount: rows(10) }]);
-        assert_eq!(
-            (account.begin_settlement(false), account.pay(1, 0)),
-            (None, Err(Cap::RowBudget))
-        );
+        assert_eq!(account.begin_settlement().amount, rows(10));
+        let until = Timestamp::now();
+        account.end_settlement(&[Period { until, amount: rows(10) }], true);
+        assert_eq!(account.begin_settlement().amount, rows(0));
+        account.end_settlement(&[], false);
+        assert_eq!(account.pay(1, 0), Err(Cap::RowBudget));
+        account.end_settlement(&[Period { until, amount: rows(9) }], false);
+        assert_eq!([account.pay(1, 0), account.pay(1, 0)], [Ok(()), Err(Cap::RowBudget)]);
     }
 }

@@ -55,14 +55,12 @@ impl Engine {
             audit,
             operator: OnceLock::new(),
             issuers: Issuers::new(),
-            keeping: Keeping::open(&config.state_dir)?,
+            keeping: Keeping::open(&config)?,
             library: Library::default(),
-            docket: Docket::open(&config.state_dir)?,
+            docket: Docket::open(&config)?,
             reloading: tokio::sync::Mutex::new(()),
         });
-        // Nobody is let in before the revocations are known.
-        engine.catch_up().await.map_err(StartError::Roster)?;
-        engine.catch_up_on_reviews().await.map_err(StartError::Roster)?;
+        Keeping::read_all(&engine).await.map_err(StartError::Roster)?;
         engine.reload(config).await?;
         Keeping::spawn(&engine);
         tokio::spawn(sweep(Arc::downgrade(&engine)));
@@ -116,6 +114,10 @@ impl Engine {
         }
         if self.audit.is_failing() {
             return Err("the audit log cannot be written".to_owned());
+        }
+        if directory.roster.is_doubted {
+            return Err("the state store has been out of reach for longer than state_store_grace"
+                .to_owned());
         }
         match unavailable(&directory) {
             Some(name) => Err(format!("database \"{name}\" is not available")),

@@ -1,180 +1,153 @@
 //! Keeps the directory and the state store in step: revocations, new credentials and reviews
 //! come in, and spending goes out.
 
-use std::path::Path;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+mod cancels;
+mod errand;
+mod settlement;
+mod shared;
+
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use pgleash_ledger::store::{Entry, Store, StoreError};
-use tokio::sync::Mutex;
-use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep};
+use parking_lot::Mutex;
+use pgleash_ledger::store::{Continuity, Store, StoreError};
+use pgleash_policy::Config;
+use tokio::time::{sleep, timeout};
 
 use crate::Engine;
-use crate::agent::Agent;
+use cancels::Cancels;
+use errand::Errand;
+pub(crate) use shared::SharedStore;
 
 /// Well within the second that a revocation may take. It also bounds what `kill -9` gives back of a budget.
 const PERIOD: Duration = Duration::from_millis(200);
+/// How long a client waits for news from a store that has not yet been seen to fail.
+const CLIENTS_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Each has a connection of its own, so that a slow write holds up no revocation.
 pub(crate) struct Keeping {
-    roster: Arc<Mutex<Errand>>,
-    spending: Arc<Mutex<Errand>>,
-    reviews: Arc<Mutex<Errand>>,
-    sightings: Arc<Mutex<Errand>>,
-    /// Of the store, at the last settlement.
-    settled_version: AtomicI64,
-}
-
-struct Errand {
-    store: Store,
-    began: Instant,
-    /// So that a lasting fault is logged once.
-    fault: Option<String>,
+    roster: Arc<Errand>,
+    spending: Arc<Errand>,
+    reviews: Arc<Errand>,
+    /// For what is written to the review queue.
+    pub queue: SharedStore,
+    /// Only a fleet has them.
+    cancels: Option<Cancels>,
+    /// When the last settlement began, unless it failed.
+    settled: Mutex<Option<Timestamp>>,
 }
 
 impl Keeping {
-    pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
-        let errand = || {
-            Ok(Arc::new(Mutex::new(Errand {
-                store: Store::open(state_dir)?,
-                began: Instant::now(),
-                fault: None,
-            })))
-        };
+    pub fn open(config: &Config) -> Result<Self, StoreError> {
+        let cancels = config.state_store.as_ref().map(|_| Errand::open(config, cancels::exchange));
         Ok(Self {
-            roster: errand()?,
-            spending: errand()?,
-            reviews: errand()?,
-            sightings: errand()?,
-            settled_version: AtomicI64::default(),
+            roster: Errand::open(config, read_roster)?,
+            spending: Errand::open(config, settlement::settle)?,
+            reviews: Errand::open(config, |engine, store| engine.library.follow(store))?,
+            queue: SharedStore::open(config)?,
+            cancels: cancels.transpose()?.map(Cancels::new),
+            settled: Mutex::default(),
         })
     }
 
+    /// Nobody is let in before the revocations are known.
+    pub async fn read_all(engine: &Arc<Engine>) -> Result<(), String> {
+        engine.keeping.roster.run(engine).await?;
+        engine.keeping.reviews.run(engine).await
+    }
+
     pub fn spawn(engine: &Arc<Engine>) {
-        tokio::spawn(follow_roster(Arc::downgrade(engine)));
-        tokio::spawn(settle_budgets(Arc::downgrade(engine)));
-    }
-}
-
-async fn follow_roster(engine: Weak<Engine>) {
-    while let Some(engine) = next_round(&engine).await {
-        engine.catch_up().await.ok();
-        engine.catch_up_on_reviews().await.ok();
-        engine.directory.lock().expel_expired(Timestamp::now());
-    }
-}
-
-async fn settle_budgets(engine: Weak<Engine>) {
-    while let Some(engine) = next_round(&engine).await {
-        if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
-            engine.settle_budgets().await;
-        }
-        if engine.library.has_sightings() {
+        every(PERIOD, engine, |engine| async move { _ = engine.keeping.roster.run(&engine).await });
+        every(PERIOD, engine, |engine| async move {
+            engine.keeping.reviews.run(&engine).await.ok();
             engine.store_sightings().await;
-        }
+        });
+        every(PERIOD, engine, |engine| async move {
+            if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
+                engine.settle_budgets().await;
+            }
+        });
+        // By itself, since it must go on while the store hangs.
+        every(PERIOD, engine, |engine| async move {
+            let mut directory = engine.directory.lock();
+            directory.expel_expired(Timestamp::now());
+            directory.doubt_roster(engine.keeping.roster.age());
+        });
+        Cancels::spawn(engine);
     }
 }
 
-async fn next_round(engine: &Weak<Engine>) -> Option<Arc<Engine>> {
-    sleep(PERIOD).await;
-    engine.upgrade()
+fn every<F: Future<Output = ()> + Send + 'static>(
+    period: Duration,
+    engine: &Arc<Engine>,
+    round: fn(Arc<Engine>) -> F,
+) {
+    let engine: Weak<_> = Arc::downgrade(engine);
+    tokio::spawn(async move {
+        loop {
+            sleep(period).await;
+            let Some(engine) = engine.upgrade() else { return };
+            round(engine).await;
+        }
+    });
+}
+
+fn read_roster(engine: &Engine, store: &mut Store) -> Result<(), StoreError> {
+    let continuity = store.resume()?;
+    let known = engine.directory.lock().roster.revision();
+    if let Some(known) = known.filter(|_| continuity != Continuity::Replaced) {
+        let is_whole = continuity == Continuity::Interrupted;
+        let changes = store.changes_since(if is_whole { 0 } else { known })?;
+        if changes.revision >= known {
+            engine.directory.lock().take_up(changes, is_whole);
+            return Ok(());
+        }
+    }
+    // A backup, or an empty store in place of a lost one, lacks the latest revocations.
+    let revocations = engine.directory.lock().roster.start_over();
+    revocations.write_to(store)?;
+    tracing::warn!(
+        "the state store has been replaced; the revocations known until now are in it again"
+    );
+    let changes = store.changes_since(0)?;
+    engine.directory.lock().take_up(changes, true);
+    Ok(())
 }
 
 impl Engine {
     /// Learns all that the state store had when this was called. While that fails, what was
     /// last known holds.
-    pub async fn catch_up(self: &Arc<Self>) -> Result<(), String> {
-        self.run(&self.keeping.roster, |engine, store| {
-            let is_replaced = store.follow_replacement()?;
-            let known = engine.directory.lock().roster.revision().filter(|_| !is_replaced);
-            let changes = match known.map(|known| store.changes_since(known)) {
-                Some(Ok(changes)) if Some(changes.revision) >= known => changes,
-                Some(Err(fault)) => return Err(fault),
-                // A backup, or an empty store in place of a lost one, lacks the latest revocations.
-                _ => {
-                    let revocations = engine.directory.lock().roster.start_over();
-                    revocations.write_to(store)?;
-                    tracing::warn!("the state store has been replaced; the revocations known until now are in it again");
-                    store.changes_since(0)?
-                }
-            };
-            engine.directory.lock().take_up(changes);
-            Ok(())
-        })
-        .await
+    pub async fn catch_up(self: &Arc<Self>) {
+        self.consult(&self.keeping.roster).await;
     }
 
     /// The same for reviews.
-    pub async fn catch_up_on_reviews(self: &Arc<Self>) -> Result<(), String> {
-        self.run(&self.keeping.reviews, |engine, store| engine.library.follow(store)).await
+    pub async fn catch_up_on_reviews(self: &Arc<Self>) {
+        self.consult(&self.keeping.reviews).await;
     }
 
     pub async fn store_sightings(self: &Arc<Self>) {
-        let store = |engine: &Self, store: &mut Store| {
-            store.follow_replacement().and_then(|_| engine.library.store_sightings(store))
-        };
-        self.run(&self.keeping.sightings, store).await.ok();
-    }
-
-    /// Reads what the agent has spent, unless that is known.
-    pub(crate) async fn open_account(self: &Arc<Self>, agent: &Agent) {
-        if agent.account.as_ref().is_some_and(|account| !account.is_open()) {
-            Box::pin(self.settle_budgets()).await;
+        if self.library.has_sightings() {
+            let engine = self.clone();
+            let stored =
+                self.keeping.queue.with(move |store| engine.library.store_sightings(store));
+            stored.await.inspect_err(|error| tracing::debug!("{error}")).ok();
         }
     }
 
-    /// Stores what has been spent, and learns what other processes have.
-    pub async fn settle_budgets(self: &Arc<Self>) {
-        let settled = self.run(&self.keeping.spending, |engine, store| {
-            let is_replaced = store.follow_replacement()?;
-            let version = store.version()?;
-            let has_news = is_replaced || engine.keeping.settled_version.load(Relaxed) != version;
-            let accounts = engine.directory.lock().accounts();
-            let due = accounts.iter().filter_map(|(who, account)| {
-                let (window, amount) = account.begin_settlement(has_news)?;
-                Some((
-                    account,
-                    Entry { agent: &who.agent, tenant: who.tenant.as_deref(), window, amount },
-                ))
-            });
-            let (accounts, entries): (Vec<_>, Vec<_>) = due.unzip();
-            let periods = store.spend(&entries, Timestamp::now())?;
-            accounts
-                .into_iter()
-                .zip(periods)
-                .for_each(|(account, periods)| account.end_settlement(periods));
-            engine.keeping.settled_version.store(version, Relaxed);
-            Ok(())
-        });
-        settled.await.ok();
+    /// Whether the last attempt at each errand has worked.
+    pub fn is_store_up(&self) -> bool {
+        let Keeping { roster, spending, reviews, .. } = &self.keeping;
+        [roster, spending, reviews].iter().all(|errand| errand.fault().is_none())
     }
 
-    /// All who wait share the next run, which goes on though they give up.
-    async fn run(
-        self: &Arc<Self>,
-        errand: &Arc<Mutex<Errand>>,
-        work: fn(&Self, &mut Store) -> Result<(), StoreError>,
-    ) -> Result<(), String> {
-        let (asked, engine) = (Instant::now(), self.clone());
-        let mut errand = errand.clone().lock_owned().await;
-        if errand.began > asked {
-            return errand.fault.clone().map_or(Ok(()), Err);
+    /// A fleet's store that is known to fail is left to the next round, since it may hang.
+    async fn consult(self: &Arc<Self>, errand: &Arc<Errand>) {
+        if self.keeping.cancels.is_none() {
+            errand.run(self).await.ok();
+        } else if errand.fault().is_none() {
+            timeout(CLIENTS_PATIENCE, errand.run(self)).await.ok();
         }
-        let run = spawn_blocking(move || {
-            errand.began = Instant::now();
-            let outcome = work(&engine, &mut errand.store).map_err(|error| error.to_string());
-            match (&outcome, std::mem::replace(&mut errand.fault, outcome.clone().err())) {
-                (Err(fault), earlier) if earlier.as_ref() != Some(fault) => {
-                    tracing::error!("{fault}")
-                }
-                (Ok(()), Some(_)) => tracing::info!("the state store works again"),
-                _ => {}
-            }
-            outcome
-        });
-        run.await.unwrap_or_else(|error| Err(error.to_string()))
     }
 }

@@ -54,6 +54,7 @@ pub use identity::{
 };
 pub use interrupt::Canceller;
 pub use operator::{Operator, Shutdown};
+pub use pgleash_ledger::store::{StoreError, lasting_key};
 pub use pgleash_upstream::{BackendFigures, BackendState};
 pub use replay::{Effect, Finding, Findings, Replay};
 pub use running::Running;

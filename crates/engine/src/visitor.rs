@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use pgleash_ledger::Record;
-use pgleash_ledger::store::FILE;
+use pgleash_ledger::store::Store;
 use pgleash_policy::{Config, Issuer, Policy, Secret};
 
 use crate::{ActError, Registrar};
@@ -66,7 +66,7 @@ impl Visitor {
         agent: &str,
         tenant: Option<&str>,
     ) -> Result<(Self, Arc<Policy>), ActError> {
-        let has_store = !config.agents.contains_key(agent) && config.state_dir.join(FILE).exists();
+        let has_store = !config.agents.contains_key(agent) && Store::exists(config);
         let stored = if has_store { Registrar::open(config)?.list()? } else { Vec::new() };
         let (own_tenant, stored_policy) = match stored
             .into_iter()

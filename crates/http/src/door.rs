@@ -53,7 +53,7 @@ pub(crate) struct Hall {
     /// Most of a megabyte, which is not needed until a token is wrong or short.
     pub throttle: LazyLock<Throttle>,
     pub arrivals: Arrivals,
-    pub cancellable: Cancellable,
+    pub cancellable: Arc<Cancellable>,
     pub sessions: console::Sessions,
 }
 
@@ -87,6 +87,8 @@ impl Door {
         let (throttle, arrivals, cancellable, sessions) = Default::default();
         let terms = Arc::clone(&self.terms);
         let hall = Hall { engine, toolbox, terms, throttle, arrivals, cancellable, sessions };
+        let calls = Arc::clone(&hall.cancellable);
+        hall.engine.take_cancels(move |target| calls.take(target));
         let router = routes(Arc::new(hall));
         loop {
             let stranger = listener.accept().await;

@@ -105,7 +105,7 @@ impl Operator {
         let params = params.into_iter().map(Argument::of_text).collect();
         let review =
             Box::pin(hall.engine.desk().submit(self.actor(), agent, (&sql, params), note)).await?;
-        hall.engine.catch_up_on_reviews().await.ok();
+        hall.engine.catch_up_on_reviews().await;
         Ok(review)
     }
 
@@ -123,7 +123,7 @@ impl Operator {
                 async move { desk.decide(self.actor(), (&id, seen), decision, note).await },
             )
             .await;
-        hall.engine.catch_up_on_reviews().await.ok();
+        hall.engine.catch_up_on_reviews().await;
         Ok(decided.map_err(|error| ReviewError::Unavailable(error.to_string()))??)
     }
 }

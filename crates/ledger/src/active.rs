@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::chain::{Chain, ROTATED, private};
+use crate::echo::Echo;
 use crate::error::{AuditError, Doing};
 use crate::lines::Segment;
 use crate::record::{Outcome, Record};
@@ -27,6 +28,7 @@ pub(crate) struct Active {
     partial: Option<u64>,
     /// The file lost its name, and its lines are not yet saved under another.
     is_displaced: bool,
+    pub echo: Option<Echo>,
 }
 
 /// What must reach the disk before a checkpoint may name `head`.
@@ -54,6 +56,7 @@ impl Active {
         head: Link,
         durable: u64,
         rotate_at: u64,
+        echo: Option<Echo>,
     ) -> Result<Self, AuditError> {
         let mut unsynced = chain.numbers(ROTATED)?;
         let rotated = unsynced.last().copied().unwrap_or(0);
@@ -68,13 +71,15 @@ impl Active {
             unsynced,
             partial: None,
             is_displaced: false,
+            echo,
         };
         active.segment()?;
         Ok(active)
     }
 
-    /// On failure the chain is as it was.
+    /// On failure the chain is as it was, but for the one line at which an echo stalls.
     pub fn append(&mut self, draft: &mut Draft) -> Result<(), AuditError> {
+        self.echo.as_mut().map(Echo::catch_up).transpose()?;
         self.repair()?;
         if self.size >= self.rotate_at {
             self.rotate()?;
@@ -82,7 +87,7 @@ impl Active {
         let (line, link) = draft.seal(Timestamp::now(), &self.head);
         self.write(line)?;
         self.head = link;
-        Ok(())
+        self.echo.as_mut().map_or(Ok(()), |echo| echo.send(line))
     }
 
     pub fn note(&mut self, outcome: Outcome, rule: &str, message: &str) -> Result<(), AuditError> {

@@ -4,6 +4,7 @@
 mod active;
 mod chain;
 mod checkpoint;
+mod echo;
 mod entry;
 mod error;
 mod flood;

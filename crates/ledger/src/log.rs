@@ -12,10 +12,13 @@ use parking_lot::Mutex;
 use crate::active::Active;
 use crate::chain::Chain;
 use crate::checkpoint::Checkpoint;
+use crate::echo::Echo;
+use crate::entry::Item;
 use crate::error::AuditError;
 use crate::flood::Floods;
 use crate::record::{Outcome, Record};
 use crate::seal::Draft;
+use crate::tail::Follower;
 use crate::{recovery, retention};
 
 /// A thread gives up a buffer that one huge statement grew past this.
@@ -61,16 +64,29 @@ struct Upkeep {
     checkpoint: Checkpoint,
     swept: Option<Instant>,
     is_failing: bool,
+    /// The other chains of the folder, whose lines are echoed too.
+    others: Option<Follower>,
 }
 
 impl AuditLog {
     pub fn open(state_dir: &Path, options: Options) -> Result<Self, AuditError> {
+        Self::open_echoing(state_dir, options, None)
+    }
+
+    /// A line counts as written only once `stream` has it too.
+    pub fn open_echoing(
+        state_dir: &Path,
+        options: Options,
+        stream: Option<File>,
+    ) -> Result<Self, AuditError> {
         let (chain, lock) = claim(state_dir, options.writer)?;
-        let (active, checkpoint) = recovery::resume(&chain, options.rotate_at)?;
+        let (active, checkpoint) =
+            recovery::resume(&chain, options.rotate_at, stream.map(Echo::new))?;
+        let others = active.echo.as_ref().map(|_| Follower::beside(&chain)).transpose()?;
         Ok(Self {
             chain,
             retention: options.retention,
-            upkeep: Mutex::new(Upkeep { checkpoint, swept: None, is_failing: false }),
+            upkeep: Mutex::new(Upkeep { checkpoint, swept: None, is_failing: false, others }),
             floods: Mutex::default(),
             active: Mutex::new(active),
             is_failing: AtomicBool::new(false),
@@ -81,7 +97,8 @@ impl AuditLog {
         })
     }
 
-    /// Blocks for one write. On `Ok` the line has reached the operating system; on `Err` none of it is in the log.
+    /// Blocks for one write. On `Ok` the line has reached the operating system; on `Err` no part of it
+    /// is left in the log.
     pub fn record(&self, record: &Record) -> Result<(), AuditError> {
         thread_local!(static DRAFT: RefCell<Draft> = RefCell::default());
         let result = DRAFT.with_borrow_mut(|draft| {
@@ -121,6 +138,7 @@ impl AuditLog {
         let mut upkeep = self.upkeep.lock();
         self.floods.lock().flush(|draft| self.try_append(draft));
         let probed = self.with_active(|active| self.probe(active));
+        let probed = probed.and_then(|()| self.echo_others(&mut upkeep));
         let stored = self.checkpoint(&mut upkeep);
         // Retention runs whatever failed, since it may be what frees the disk.
         let result = self.sweep(&mut upkeep).and(stored).and(probed);
@@ -128,6 +146,17 @@ impl AuditLog {
             tracing::error!(%error, "the audit log's upkeep is failing");
         }
         upkeep.is_failing = result.is_err();
+    }
+
+    fn echo_others(&self, upkeep: &mut Upkeep) -> Result<(), AuditError> {
+        let Some(others) = &mut upkeep.others else { return Ok(()) };
+        others.poll(|item| {
+            let Item::Entry(entry) = item else { return Ok(()) };
+            let line = entry.json + "\n";
+            self.with_active(|active| {
+                active.echo.as_mut().map_or(Ok(()), |echo| echo.send(line.as_bytes()))
+            })
+        })
     }
 
     fn try_append(&self, draft: &mut Draft) -> bool {

@@ -5,6 +5,7 @@ use std::io::Write;
 use crate::active::Active;
 use crate::chain::{Chain, TORN, private};
 use crate::checkpoint::{Checkpoint, Unusable};
+use crate::echo::Echo;
 use crate::error::{AuditError, Doing};
 use crate::lines::{Segment, file_name};
 use crate::record::Outcome;
@@ -14,7 +15,11 @@ use crate::seal::{Link, Sealed};
 type Finding = (&'static str, String);
 
 /// Every finding is in the chain before this returns, and so before a checkpoint can move past it.
-pub(crate) fn resume(chain: &Chain, rotate_at: u64) -> Result<(Active, Checkpoint), AuditError> {
+pub(crate) fn resume(
+    chain: &Chain,
+    rotate_at: u64,
+    echo: Option<Echo>,
+) -> Result<(Active, Checkpoint), AuditError> {
     let stored = load_or_begin(chain)?;
     let checkpoint = *stored.as_ref().unwrap_or(&Checkpoint::EMPTY);
     let torn = set_aside_torn_line(chain, checkpoint.head.seq)?;
@@ -25,7 +30,7 @@ pub(crate) fn resume(chain: &Chain, rotate_at: u64) -> Result<(Active, Checkpoin
             (last, Some(("break", format!("at start-up, {why}"))))
         }
     };
-    let mut active = Active::open(chain, head, checkpoint.head.seq, rotate_at)?;
+    let mut active = Active::open(chain, head, checkpoint.head.seq, rotate_at, echo)?;
     for (rule, message) in mismatch.into_iter().chain(torn) {
         tracing::warn!(file = %chain.active().display(), "{message}");
         active.note(Outcome::Error, rule, &message)?;

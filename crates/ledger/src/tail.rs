@@ -13,6 +13,7 @@ use crate::seal::{Sealed, is_under_way};
 pub struct Follower {
     dir: PathBuf,
     places: BTreeMap<Chain, Place>,
+    passed_over: Option<Chain>,
 }
 
 #[derive(Default)]
@@ -24,7 +25,8 @@ struct Place {
 
 /// The last `count` records, oldest first, after any damaged lines met among them.
 pub fn tail(state_dir: &Path, count: usize) -> Result<(Vec<Item>, Follower), AuditError> {
-    let mut follower = Follower { dir: state_dir.to_owned(), places: BTreeMap::new() };
+    let mut follower =
+        Follower { dir: state_dir.to_owned(), places: BTreeMap::new(), passed_over: None };
     let mut chains = Vec::new();
     let mut items = Vec::new();
     for chain in Chain::all(state_dir)? {
@@ -93,13 +95,22 @@ fn damaged(segment: &Segment, offset: u64) -> Item {
 }
 
 impl Follower {
+    /// From now on, all chains but this one.
+    pub(crate) fn beside(own: &Chain) -> Result<Self, AuditError> {
+        let (_, mut follower) = tail(&own.dir, 0)?;
+        follower.places.remove(own);
+        Ok(Self { passed_over: Some(own.clone()), ..follower })
+    }
+
     /// Hands `emit` what has been written since the last call, chain by chain. It does not wait.
     pub fn poll<E: From<AuditError>>(
         &mut self,
         mut emit: impl FnMut(Item) -> Result<(), E>,
     ) -> Result<(), E> {
         for chain in Chain::all(&self.dir)? {
-            self.places.entry(chain).or_default();
+            if Some(&chain) != self.passed_over.as_ref() {
+                self.places.entry(chain).or_default();
+            }
         }
         self.places.iter_mut().try_for_each(|(chain, place)| place.catch_up(chain, &mut emit))
     }

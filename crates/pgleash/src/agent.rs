@@ -15,7 +15,7 @@ use crate::terminal::{counted, say, table};
 pub struct Args {
     #[command(subcommand)]
     command: Command,
-    /// The config whose state_dir holds the store; none of its secrets is read
+    /// The config that names the store; of its secrets only state_store is read
     #[arg(long, global = true, value_name = "FILE", default_value = DEFAULT_CONFIG)]
     config: PathBuf,
     /// The folder that holds the store, in place of the config's

@@ -19,6 +19,10 @@ pub const CONSOLE_DATABASE: &str = "pgbouncer";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
     pub state_dir: PathBuf,
+    /// The DSN of a fleet's state store. Without it the store is a file in `state_dir`.
+    pub state_store: Option<Secret>,
+    /// How long agents are served while that store cannot be read for revocations.
+    pub state_store_grace: Duration,
     pub listen: Listen,
     pub log: Log,
     pub audit: Audit,
@@ -93,6 +97,8 @@ pub enum LogFormat {
 pub struct Audit {
     pub rotate_at: ByteSize,
     pub retention: Option<Duration>,
+    /// `serve` writes each line to standard output too.
+    pub stdout: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -279,6 +285,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             state_dir: STATE_DIR.into(),
+            state_store: None,
+            state_store_grace: Duration::from_mins(5),
             listen: Listen::default(),
             log: Log::default(),
             audit: Audit::default(),
@@ -368,6 +376,6 @@ impl Default for Log {
 
 impl Default for Audit {
     fn default() -> Self {
-        Self { rotate_at: ByteSize::mb(10), retention: None }
+        Self { rotate_at: ByteSize::mb(10), retention: None, stdout: false }
     }
 }

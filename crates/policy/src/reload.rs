@@ -10,6 +10,7 @@ impl Config {
         let (listen, old) = (&mut self.listen, &running.listen);
         let kept = [
             ("state_dir", keep(&mut self.state_dir, &running.state_dir)),
+            ("state_store", keep(&mut self.state_store, &running.state_store)),
             ("audit", keep(&mut self.audit, &running.audit)),
             ("log.format", keep(&mut self.log.format, &running.log.format)),
             ("listen.postgres", keep(&mut listen.postgres, &old.postgres)),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pgleash_connect::{FileError, lasting_key};
 use pgleash_engine::{Engine, Failure, Reader, Visitor};
+use pgleash_engine::{StoreError, lasting_key};
 use pgleash_gate::{Catalog, Verb};
 use pgleash_query::CursorKey;
 use serde_json::Value as Json;
@@ -34,8 +34,8 @@ pub struct Toolbox {
 
 impl Toolbox {
     /// Follows the engine's config across reloads.
-    pub fn new(engine: Arc<Engine>, lakes: LakeEngine) -> Result<Arc<Self>, FileError> {
-        let cursors = CursorKey::new(&lasting_key(&engine.config().state_dir.join("cursor.key"))?);
+    pub fn new(engine: Arc<Engine>, lakes: LakeEngine) -> Result<Arc<Self>, StoreError> {
+        let cursors = CursorKey::new(&lasting_key(&engine.config(), "cursor.key")?);
         Ok(Arc::new(Self {
             engine,
             lakes,

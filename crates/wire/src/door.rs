@@ -2,13 +2,14 @@
 
 use std::error::Error;
 use std::io;
-use std::path::PathBuf;
+
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use futures_util::FutureExt;
 use pgleash_connect::{Listener, Ration, Seat, Stranger, Stream};
-use pgleash_engine::Engine;
+use pgleash_engine::{Engine, StoreError, lasting_key};
+
 use pgleash_policy::Config;
 
 use crate::channel::Channel;
@@ -19,7 +20,7 @@ use crate::rejection::Rejection;
 use crate::salt::SaltKey;
 use crate::terms::{ALPN, Terms};
 
-const SALT_KEY_FILE: &str = "salt.key";
+const SALT_KEY: &str = "salt.key";
 /// The first byte of a TLS handshake, and of no start-up packet that is short enough.
 const TLS_HANDSHAKE: u8 = 0x16;
 
@@ -29,8 +30,8 @@ pub enum DoorError {
     Password { agent: String, source: Box<dyn Error + Send + Sync> },
     #[error("TLS setup failed: cannot use the listener's certificate")]
     Certificate(#[source] Box<dyn Error + Send + Sync>),
-    #[error("cannot use {}", path.display())]
-    SaltKey { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    SaltKey(#[from] StoreError),
 }
 
 /// The Postgres door. Its clones are one door, which may have several listeners.
@@ -54,11 +55,10 @@ struct Entrance {
 impl Door {
     /// The state folder must exist.
     pub fn new(config: &Config) -> Result<Self, DoorError> {
-        let path = config.state_dir.join(SALT_KEY_FILE);
-        let salt_key =
-            SaltKey::load_or_create(&path).map_err(|source| DoorError::SaltKey { path, source })?;
+        let salt_key = SaltKey::new(&lasting_key(config, SALT_KEY)?);
+        let logins = Arc::new(Logins::new(salt_key.clone()));
         let terms = Terms::new(config, salt_key, None)?;
-        Ok(Self { terms: ArcSwap::from_pointee(terms).into(), logins: Arc::default() })
+        Ok(Self { terms: ArcSwap::from_pointee(terms).into(), logins })
     }
 
     pub fn prepare(&self, config: &Config) -> Result<Prepared, DoorError> {
@@ -71,6 +71,12 @@ impl Door {
         let terms = Arc::new(terms);
         terms.warm_up();
         self.terms.store(terms);
+    }
+
+    /// Carries out the cancels that other proxies of a fleet get for this one's clients.
+    pub fn take_cancels(&self, engine: &Engine) {
+        let keys = Arc::clone(&self.logins.cancel_keys);
+        engine.take_cancels(move |target| keys.take(target));
     }
 
     /// Never ends. Dropping it closes the listener and leaves the sessions running.

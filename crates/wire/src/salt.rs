@@ -1,9 +1,6 @@
 //! Gives every name a salt that a stranger cannot foresee. The key outlives the process, or else a
 //! restart would show which names have a stored verifier, whose salt stays the same.
 
-use std::io;
-use std::path::Path;
-
 use ring::hmac;
 
 #[derive(Clone)]
@@ -14,10 +11,6 @@ impl SaltKey {
         Self(hmac::Key::new(hmac::HMAC_SHA512, secret))
     }
 
-    pub(crate) fn load_or_create(path: &Path) -> io::Result<Self> {
-        pgleash_connect::lasting_key(path).map(|key| Self::new(&key)).map_err(|error| error.cause)
-    }
-
     pub(crate) fn salt(&self, name: &str, length: usize) -> Vec<u8> {
         self.sign("salt", name).as_ref().iter().copied().cycle().take(length).collect()
     }
@@ -26,6 +19,13 @@ impl SaltKey {
     pub(crate) fn choose<'a, T>(&self, name: &str, items: &'a [T]) -> Option<&'a T> {
         let number = u32::from_be_bytes(*self.sign("choice", name).as_ref().first_chunk()?);
         items.get((number as usize).checked_rem(items.len())?)
+    }
+
+    /// The process id that goes with a cancel key. It is positive.
+    pub(crate) fn process_id(&self, cancel_key: &[u8]) -> i32 {
+        let tag = hmac::sign(&self.0, &[b"cancel:", cancel_key].concat());
+        let number = tag.as_ref().first_chunk().map_or(0, |it| i32::from_be_bytes(*it));
+        (number & i32::MAX).max(1)
     }
 
     fn sign(&self, purpose: &str, name: &str) -> hmac::Tag {

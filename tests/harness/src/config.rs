@@ -55,6 +55,11 @@ impl Config {
         self.set(&format!("databases.{DATABASE}"), lines)
     }
 
+    /// Makes it one of a fleet, whose state is in this database.
+    pub fn state_store(self, store: &Endpoint) -> Config {
+        self.set("", &format!("state_store = '{}'", store.dsn()))
+    }
+
     pub fn policy(self, lines: &str) -> Config {
         self.set("policies.analyst", lines)
     }

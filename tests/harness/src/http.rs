@@ -36,6 +36,10 @@ impl Http {
         self.with("Authorization", &format!("Bearer {token}"))
     }
 
+    pub fn at(&self, address: SocketAddr) -> Http {
+        Http { address, ..self.clone() }
+    }
+
     pub fn in_database(&self, database: &str) -> Http {
         Http { database: database.into(), ..self.clone() }
     }

@@ -6,6 +6,7 @@ use pgleash_policy::{Login, Mode, Pooling};
 use pgleash_upstream::{Database, Provenance, Role};
 use tokio::time::Instant;
 
+use super::roster::cut_off;
 use super::{Directory, Member};
 use crate::agent::Agent;
 use crate::console::Rights;
@@ -178,6 +179,9 @@ impl Directory {
         let (most, open) = (agent.pooling.max_user_clients, self.connections_of(who));
         check_limit("max_user_client_connections", "this user", most, open)?;
         if agent.policy.mode == Mode::Enforce {
+            if self.roster.is_doubted {
+                return Err(cut_off());
+            }
             agent.admit_record(Instant::now())?;
             let open = self.member(who)?.clients;
             check_limit("max_connections", "this agent", agent.policy.max_connections, open)?;

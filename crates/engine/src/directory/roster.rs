@@ -2,9 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use pgleash_ledger::store::{Changes, Store, StoreError, StoredCredential};
+use pgleash_policy::Mode;
 
 use super::Directory;
 use crate::interrupt::Request;
@@ -20,8 +22,10 @@ pub(crate) struct Roster {
     by_token: HashMap<[u8; 32], Arc<StoredCredential>>,
     /// By user name.
     revoked_credentials: HashMap<String, Arc<StoredCredential>>,
-    /// The next changes are all that there is.
+    /// The store has been replaced, and is yet to be told of the revocations.
     is_void: bool,
+    /// It is too old to go by.
+    pub is_doubted: bool,
 }
 
 pub(crate) struct Revocations {
@@ -102,9 +106,6 @@ impl Roster {
     }
 
     fn apply(&mut self, Changes { revision, agents, credentials }: Changes) {
-        if self.is_void {
-            *self = Self::default();
-        }
         self.revision = revision;
         for agent in agents {
             match agent.revoked_at {
@@ -128,8 +129,12 @@ impl Roster {
 
 impl Directory {
     /// Under the lock that admits, so that no client comes in between.
-    pub fn take_up(&mut self, changes: Changes) {
-        let takes_away = self.roster.is_void
+    pub fn take_up(&mut self, changes: Changes, is_whole: bool) {
+        if is_whole {
+            self.roster = Roster::default();
+        }
+        self.roster.is_doubted = false;
+        let takes_away = is_whole
             || changes.agents.iter().any(|agent| agent.revoked_at.is_some())
             || changes
                 .credentials
@@ -140,6 +145,16 @@ impl Directory {
             if let Err(farewell) = self.roster.check(&client.visitor) {
                 client.interrupt.dismiss(Request::Close, farewell);
             }
+        }
+    }
+
+    /// A proxy that is cut off from its fleet's store would serve a revoked agent for ever.
+    pub fn doubt_roster(&mut self, age: Duration) {
+        let is_doubted = self.config.state_store.is_some() && age > self.config.state_store_grace;
+        if is_doubted && !std::mem::replace(&mut self.roster.is_doubted, true) {
+            tracing::error!("no agent is served until the state store is back (state_store_grace)");
+            let enforced = self.clients.values().filter(|it| it.mode == Some(Mode::Enforce));
+            enforced.for_each(|client| client.interrupt.dismiss(Request::Close, cut_off()));
         }
     }
 
@@ -155,6 +170,11 @@ impl Directory {
 
 fn has_expired(visitor: &Visitor, now: Timestamp) -> bool {
     visitor.pass.as_ref().and_then(|pass| pass.expires).is_some_and(|end| end <= now)
+}
+
+pub(super) fn cut_off() -> Failure {
+    let message = "the proxy cannot reach its state store, so it cannot tell who has been revoked";
+    Failure::refusal("57P03", "state", message).hint("Try again shortly.")
 }
 
 fn expired() -> Failure {

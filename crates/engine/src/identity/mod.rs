@@ -62,7 +62,7 @@ impl Identity {
 impl Engine {
     /// The SCRAM verifier of a user name in the state store, and whom that would prove.
     pub async fn stored_login(self: &Arc<Self>, user: &str) -> Option<(SecretString, Identity)> {
-        self.catch_up().await.ok();
+        self.catch_up().await;
         let credential = self.directory.lock().roster.by_user(user)?;
         Some((credential.scram_verifier.as_str().into(), Identity::stored(&credential)))
     }
@@ -74,7 +74,7 @@ impl Engine {
         let find = || self.directory.lock().roster.by_token(&sha256(token));
         let mut found = find();
         if found.is_none() {
-            Box::pin(self.catch_up()).await.ok();
+            Box::pin(self.catch_up()).await;
             found = find();
         }
         found.as_deref().map(Identity::stored).ok_or(Unidentified::Unknown)

@@ -120,14 +120,14 @@ impl Engine {
         let (config, audit) = (self.config(), self.audit.clone());
         let done =
             tokio::task::spawn_blocking(move || work(Registrar::open(&config)?, &audit)).await;
-        self.catch_up().await.ok();
+        self.catch_up().await;
         done.unwrap_or_else(|_| Err(ActError::Conflict("the proxy is stopping".into())))
     }
 }
 
 impl<'a> Registrar<'a> {
     pub fn open(config: &'a Config) -> Result<Self, StoreError> {
-        Ok(Self { config, store: Store::open(&config.state_dir)? })
+        Ok(Self { config, store: Store::open(config)? })
     }
 
     /// A log that cannot be written stops no act, since that may be a revocation.

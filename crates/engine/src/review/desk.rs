@@ -62,8 +62,7 @@ impl Engine {
 impl Desk {
     /// Those that wait come first, and among equals the latest.
     pub async fn list(&self) -> Result<Vec<Listed>, ReviewError> {
-        let (_, stored) =
-            with_store(&self.config.state_dir, |store| Ok(store.reviews_since(0)?)).await?;
+        let (_, stored) = with_store(&self.config, |store| Ok(store.reviews_since(0)?)).await?;
         let mut all = Vec::new();
         for it in stored.into_iter().rev() {
             let (standing, last_seen_at) =
@@ -77,8 +76,7 @@ impl Desk {
     /// The start of an id will do.
     pub async fn show(&self, id: &str) -> Result<Review, ReviewError> {
         let prefix = id.trim().to_ascii_lowercase();
-        with_store(&self.config.state_dir, move |store| match &store.reviews_starting(&prefix)?[..]
-        {
+        with_store(&self.config, move |store| match &store.reviews_starting(&prefix)?[..] {
             [one] if !prefix.is_empty() => Review::read(&one.id, &store.review_records(&one.id)?)?
                 .ok_or(ReviewError::Unknown(prefix)),
             [_, _, ..] => {
@@ -109,10 +107,7 @@ impl Desk {
                 checked_note(note)?,
                 Deed::Requested(Box::new(request)),
             );
-            with_store(&self.config.state_dir, move |store| {
-                enter(store, &case.id, record, |_| false)
-            })
-            .await
+            with_store(&self.config, move |store| enter(store, &case.id, record, |_| false)).await
         };
         self.recorded(actor, "submit", "", act.await)
     }
@@ -153,7 +148,7 @@ impl Desk {
                 Decision::Reject => Deed::Rejected,
             };
             let record = ReviewRecord::new(actor.name, note, deed);
-            with_store(&self.config.state_dir, move |store| append(store, review, record)).await
+            with_store(&self.config, move |store| append(store, review, record)).await
         };
         self.recorded(actor, decision.verb(), id, Box::pin(act).await)
     }

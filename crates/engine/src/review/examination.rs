@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use pgleash_gate::{Plan, Refusal, Verdict};
-use pgleash_ledger::store::FILE;
+use pgleash_ledger::store::Store;
 use pgleash_policy::Config;
 
 use super::{Argument, ReviewError, Standing, with_store};
@@ -74,11 +74,10 @@ pub async fn examine(
     let weighing = appraisal.weigh().await?;
     let (mut objection, mut review) = (appraisal.objection(&weighing), None);
     if let Some((refusal, case)) = objection.clone().zip(weighing.case(&visitor.database, params))
-        && config.state_dir.join(FILE).exists()
+        && Store::exists(config)
     {
         let id = case.id.clone();
-        let stored =
-            with_store(&config.state_dir, move |store| Ok(store.reviews_starting(&id)?)).await?;
+        let stored = with_store(config, move |store| Ok(store.reviews_starting(&id)?)).await?;
         if let Some(standing) = stored.first().map(Standing::read).transpose()? {
             objection = (!case.is_approved(&standing)).then(|| case.despite(&standing, &refusal));
             review = Some(case.id);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use pgleash_ledger::store::{Store, StoreError};
+use pgleash_ledger::store::{Continuity, Store, StoreError};
 use pgleash_policy::VettedQuery;
 
 use super::Standing;
@@ -29,7 +29,7 @@ struct Shelves {
 
 impl Library {
     pub fn follow(&self, store: &mut Store) -> Result<(), StoreError> {
-        let is_replaced = store.follow_replacement()?;
+        let is_replaced = store.resume()? != Continuity::Unbroken;
         let known = self.shelves.read().revision;
         let (revision, mut changed) = store.reviews_since(known)?;
         let starts_over = is_replaced || revision < known;

@@ -18,9 +18,8 @@ mod terms;
 mod webhook;
 mod weighing;
 
-use std::path::Path;
-
 use pgleash_ledger::store::{Store, StoreError};
+use pgleash_policy::Config;
 
 use crate::{Barred, Failure};
 
@@ -72,12 +71,12 @@ impl From<Barred> for ReviewError {
     }
 }
 
-/// Runs `work` off the I/O threads, on a connection of its own.
+/// Runs `work` off the I/O threads, on a connection of its own. It is for operators.
 async fn with_store<T: Send + 'static>(
-    state_dir: &Path,
+    config: &Config,
     work: impl FnOnce(&Store) -> Result<T, ReviewError> + Send + 'static,
 ) -> Result<T, ReviewError> {
-    let state_dir = state_dir.to_owned();
-    let done = tokio::task::spawn_blocking(move || work(&Store::open(&state_dir)?)).await;
+    let config = config.clone();
+    let done = tokio::task::spawn_blocking(move || work(&Store::open(&config)?)).await;
     done.unwrap_or_else(|_| Err(ReviewError::Unavailable("the proxy is stopping".into())))
 }

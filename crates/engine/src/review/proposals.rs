@@ -6,9 +6,7 @@ use pgleash_ledger::store::Store;
 use serde_json::Value as Json;
 
 use super::queue::{enter, refusal};
-use super::{
-    Argument, Deed, Origin, ProposedWrite, Request, Review, ReviewRecord, State, with_store,
-};
+use super::{Argument, Deed, Origin, ProposedWrite, Request, Review, ReviewRecord, State};
 use crate::{Engine, Failure};
 
 /// Who closes an entry.
@@ -66,8 +64,8 @@ impl Engine {
         self: &Arc<Self>,
         work: impl FnOnce(&Store) -> Result<(), super::ReviewError> + Send + 'static,
     ) -> Result<(), Failure> {
-        with_store(&self.config().state_dir, work).await.map_err(refusal)?;
-        self.catch_up_on_reviews().await.ok();
+        self.keeping.queue.with(work).await.map_err(refusal)?;
+        self.catch_up_on_reviews().await;
         Ok(())
     }
 }

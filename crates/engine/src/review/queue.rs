@@ -8,7 +8,6 @@ use pgleash_ledger::store::Store;
 use super::weighing::Case;
 use super::{
     Argument, Deed, Origin, Request, Review, ReviewError, ReviewRecord, Standing, State, Weighing,
-    with_store,
 };
 use crate::{Engine, Failure, Reader, Visitor};
 
@@ -34,7 +33,10 @@ impl Engine {
         };
         let is_approved =
             || self.library.standing(&case.id).is_some_and(|it| case.is_approved(&it));
-        if is_approved() || self.catch_up_on_reviews().await.is_ok() && is_approved() {
+        if !is_approved() {
+            self.catch_up_on_reviews().await;
+        }
+        if is_approved() {
             return Ok(());
         }
         let objection = self
@@ -76,7 +78,7 @@ impl Engine {
         let submit = async {
             let (case, request) = reader.draft_request(visitor, sql, params).await?;
             let is_cheap = request.rule.is_none();
-            self.catch_up_on_reviews().await.ok();
+            self.catch_up_on_reviews().await;
             let standing = self.enqueue(&case, || Ok(request), checked_note(note)?).await?;
             let may_run = is_cheap || case.is_approved(&standing);
             Ok((case.id, standing, may_run))
@@ -104,8 +106,8 @@ impl Engine {
         );
         let work =
             move |store: &Store| enter(store, &case.id, record, |known| is_settled(&case, known));
-        let review = with_store(&self.config().state_dir, work).await?;
-        self.catch_up_on_reviews().await.ok();
+        let review = self.keeping.queue.with(work).await?;
+        self.catch_up_on_reviews().await;
         Ok(review.standing())
     }
 }

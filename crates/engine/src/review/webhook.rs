@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use hyper::header::CONTENT_TYPE;
 use pgleash_connect::{WebServer, read_secret};
+use pgleash_ledger::store::Store;
 use pgleash_policy::{Config, Secret};
 use serde_json::{Value as Json, json};
 use tokio::time::{sleep, timeout};
 
-use super::{Standing, with_store};
+use super::Standing;
 use crate::Engine;
+use crate::keeping::SharedStore;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -20,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
 impl Engine {
-    /// For the one process that serves.
+    /// For a process that serves.
     pub fn announce_reviews(self: &Arc<Self>) {
         tokio::spawn(announce(Arc::downgrade(self)));
     }
@@ -30,15 +32,12 @@ async fn announce(engine: Weak<Engine>) {
     let mut pause = PERIOD;
     loop {
         sleep(pause).await;
-        let Some((config, waiting)) =
-            engine.upgrade().map(|it| (it.config(), it.waiting_reviews()))
-        else {
-            return;
-        };
+        let Some(engine) = engine.upgrade() else { return };
+        let (config, waiting) = (engine.config(), engine.waiting_reviews());
         let Some(webhook) = config.review.webhook.as_ref().filter(|_| waiting > 0) else {
             continue;
         };
-        pause = match deliver(&config, webhook).await {
+        pause = match deliver(&engine.keeping.queue, &config, webhook).await {
             Ok(()) => PERIOD,
             Err(error) => {
                 tracing::warn!("review.webhook: {error}; it will be tried again");
@@ -48,8 +47,16 @@ async fn announce(engine: Weak<Engine>) {
     }
 }
 
-async fn deliver(config: &Config, webhook: &Secret) -> Result<(), Box<dyn Error + Send + Sync>> {
-    for stored in with_store(&config.state_dir, |store| Ok(store.unannounced_reviews()?)).await? {
+async fn deliver(
+    store: &SharedStore,
+    config: &Config,
+    webhook: &Secret,
+) -> Result<(), Box<dyn Error + Send + Sync>> {
+    // Of a fleet, one proxy announces.
+    let own = |store: &Store| {
+        if store.claim_lead()? { store.unannounced_reviews() } else { Ok(Vec::new()) }
+    };
+    for stored in store.with(own).await? {
         let server = WebServer::new(read_secret(webhook)?.expose(), None, None)?;
         let body = news(config, &stored.id, &Standing::read(&stored)?).to_string();
         let request =
@@ -58,7 +65,7 @@ async fn deliver(config: &Config, webhook: &Secret) -> Result<(), Box<dyn Error 
         if !status.is_success() {
             return Err(format!("it answered {status}").into());
         }
-        with_store(&config.state_dir, move |store| Ok(store.mark_announced(&stored)?)).await?;
+        store.with(move |store| store.mark_announced(&stored)).await?;
     }
     Ok(())
 }

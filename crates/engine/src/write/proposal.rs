@@ -1,16 +1,16 @@
 //! A proposal as the state store has it. A field may be added with a default, and none may change.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::Arc;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+
 use pgleash_ledger::store::{ProposalChange, Store, StoreError, StoredProposal};
+use pgleash_policy::Config;
 use serde::{Deserialize, Serialize};
 
 use super::effect::Effect;
 use crate::Failure;
+use crate::keeping::SharedStore;
 use crate::review::Origin;
 
 /// How long the process that commits has before another looks into it.
@@ -62,7 +62,7 @@ pub(super) struct Claim {
 }
 
 /// The engine's connection to the store for proposals.
-pub(crate) struct Docket(Arc<Mutex<Store>>);
+pub(crate) struct Docket(SharedStore);
 
 impl Proposal {
     pub fn read(stored: StoredProposal) -> Result<Self, Failure> {
@@ -91,21 +91,15 @@ impl Proposal {
 }
 
 impl Docket {
-    pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(Mutex::new(Store::open(state_dir)?))))
+    pub fn open(config: &Config) -> Result<Self, StoreError> {
+        SharedStore::open(config).map(Self)
     }
 
-    /// Runs `work` off the I/O threads, to its end.
     pub(super) async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Store) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, Failure> {
-        let store = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || {
-            let mut store = store.lock();
-            store.follow_replacement().and_then(|_| work(&store))
-        });
-        done.await.map_err(|error| unavailable(&error))?.map_err(|error| unavailable(&error))
+        self.0.with(work).await.map_err(|error| unavailable(&error))
     }
 
     /// Another agent's is as good as none.

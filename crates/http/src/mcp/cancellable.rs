@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use pgleash_engine::Engine;
 use tokio::sync::oneshot;
+
+/// Starts the target of a cancel that is passed on, and is followed by its key.
+const DOOR: &[u8] = b"mcp:";
 
 #[derive(Default)]
 pub(crate) struct Cancellable {
-    hasher: RandomState,
     next_ticket: AtomicU64,
     /// By key and ticket. Dropping a sender cancels its call.
     calls: Mutex<BTreeMap<(u64, u64), oneshot::Sender<Infallible>>>,
@@ -19,8 +22,9 @@ pub(crate) struct Cancellable {
 struct Listed<'a>(&'a Cancellable, (u64, u64));
 
 impl Cancellable {
-    pub fn key(&self, name: impl Hash) -> u64 {
-        self.hasher.hash_one(name)
+    /// The same on each proxy of a fleet.
+    pub fn key(name: impl Hash) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(name)
     }
 
     /// `None` if it was cancelled.
@@ -35,13 +39,28 @@ impl Cancellable {
         }
     }
 
-    /// Does nothing if the key fits several calls, since it might stop the wrong one.
-    pub fn cancel(&self, key: u64) {
+    pub fn cancel(&self, key: u64, engine: &Engine) {
+        if !self.cancel_here(key) {
+            // A client uses no id twice, so it need not be held back.
+            drop(engine.pass_on_cancel([DOOR, &key.to_be_bytes()].concat()));
+        }
+    }
+
+    /// For a cancel that another proxy has passed on.
+    pub fn take(&self, target: &[u8]) -> bool {
+        let key = target.strip_prefix(DOOR).and_then(|key| key.try_into().ok());
+        key.is_some_and(|key| self.cancel_here(u64::from_be_bytes(key)))
+    }
+
+    /// Returns whether the key fits any call. If it fits several, none is stopped, since that might be the wrong one.
+    fn cancel_here(&self, key: u64) -> bool {
         let mut calls = self.calls.lock();
         let mut fitting = calls.range((key, 0)..=(key, u64::MAX)).map(|(entry, _)| *entry);
-        if let (Some(entry), None) = (fitting.next(), fitting.next()) {
+        let (first, second) = (fitting.next(), fitting.next());
+        if let (Some(entry), None) = (first, second) {
             calls.remove(&entry);
         }
+        first.is_some()
     }
 }
 

@@ -13,9 +13,9 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
 
-use super::Server;
 use super::direct::{self, Message};
 use super::server::cancelled;
+use super::{Cancellable, Server};
 use crate::door::Hall;
 use crate::reply::{self, Failed};
 
@@ -33,7 +33,7 @@ pub(crate) async fn post(
     };
     let session = request.headers.get(SESSION).cloned();
     let run = visitor.pass.as_ref().map(|pass| (&pass.tenant, &pass.credential));
-    let key = |id| hall.cancellable.key((&visitor.agent, run, &visitor.database, &session, id));
+    let key = |id| Cancellable::key((&visitor.agent, run, &visitor.database, &session, id));
     match (&*message.method, &message.id, &message.params.request_id) {
         ("tools/call", Some(id), _) => {
             let (key, id) = (key(id), id.clone());
@@ -54,7 +54,7 @@ pub(crate) async fn post(
         ("notifications/cancelled", None, Some(id)) => {
             // Since 2026-07-28 a client cancels by hanging up, and has no session to tell it apart.
             if !direct::is_current(&request.headers) {
-                hall.cancellable.cancel(key(id));
+                hall.cancellable.cancel(key(id), &hall.engine);
             }
             Ok(StatusCode::ACCEPTED.into_response())
         }

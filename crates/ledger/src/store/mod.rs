@@ -1,144 +1,120 @@
-//! The state store: agents, credentials, revocations, spending, reviews and proposals, in SQLite.
-//! Several processes may have it open at once. Every call blocks.
+//! The state store: agents, credentials, revocations, spending, reviews and proposals, in SQLite or,
+//! for a fleet, in Postgres. Both take the same statements. Several processes may have it open at
+//! once. Every call blocks.
 
+mod adoption;
+mod fleet;
+mod link;
+mod postgres;
 mod proposals;
 mod reviews;
 mod roster;
 mod spending;
+mod sqlite;
+mod value;
 
-use std::fs::{DirBuilder, OpenOptions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use pgleash_connect::{ConnectError, FileError};
+use pgleash_policy::Config;
 
+pub use fleet::{CANCEL_LIFE, lasting_key};
+pub use link::Continuity;
+use link::Link;
+use postgres::Postgres;
 pub use proposals::{ProposalChange, StoredProposal};
 pub use reviews::{ReviewAmendment, StoredReview};
 pub use roster::{Amendment, Changes, StoredAgent, StoredCredential};
 pub use spending::{Amount, Entry, Period, Spent};
+use sqlite::Sqlite;
 
-pub const FILE: &str = "state.db";
-/// What takes a store from each format to the next.
-const MIGRATIONS: [&str; 3] =
-    [include_str!("format-1.sql"), include_str!("format-2.sql"), include_str!("format-3.sql")];
-/// Kept as SQLite's `user_version`.
-const FORMAT: u32 = MIGRATIONS.len() as u32;
+const FILE: &str = "state.db";
 /// How long another process's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// It names a path or a server, so it is for the operator and not for a client.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot use the state store {}: {fault}", path.display())]
+#[error("cannot use the state store{place}: {fault}")]
 pub struct StoreError {
-    path: PathBuf,
-    fault: Fault,
+    place: String,
+    fault: Box<Fault>,
 }
 
 #[derive(Debug, thiserror::Error)]
 enum Fault {
     #[error(transparent)]
-    File(#[from] io::Error),
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Key(#[from] FileError),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error("{0}")]
+    Postgres(String),
     #[error("it has format {0}, from a later version of pgleash")]
-    Later(u32),
+    Later(i64),
+    #[error("it holds a value that pgleash has not written")]
+    Damaged,
+    #[error("the state is still in {}; `pgleash serve` moves it from there when it starts", .0.display())]
+    NotAdopted(PathBuf),
+    #[error(
+        "it is in use, so {} cannot be moved into it; revoke here what that file has revoked, then remove the file",
+        .0.display()
+    )]
+    Occupied(PathBuf),
 }
 
 pub struct Store {
-    path: PathBuf,
-    connection: Connection,
-    inode: u64,
+    link: Box<dyn Link>,
 }
 
 impl Store {
     /// Makes it if it is missing.
-    pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
-        let path = state_dir.join(FILE);
-        match connect(&path) {
-            Ok((connection, inode)) => Ok(Self { path, connection, inode }),
-            Err(fault) => Err(StoreError { path, fault }),
+    pub fn open(config: &Config) -> Result<Self, StoreError> {
+        let file = config.state_dir.join(FILE);
+        let Some(dsn) = &config.state_store else { return Self::on(Sqlite::open(file)) };
+        // Its revocations must not be passed over.
+        if file.exists() {
+            return Err(StoreError::new(String::new(), Fault::NotAdopted(file)));
         }
+        Self::on(Postgres::open(dsn))
     }
 
-    /// Whether the file has been replaced, as by a backup, and the new one is now open. Without
-    /// this a proxy would never see what others write there.
-    pub fn follow_replacement(&mut self) -> Result<bool, StoreError> {
-        let is_replaced =
-            self.path.metadata().map_err(|fault| self.error(fault))?.ino() != self.inode;
-        if is_replaced {
-            (self.connection, self.inode) =
-                connect(&self.path).map_err(|fault| self.error(fault))?;
-        }
-        Ok(is_replaced)
+    /// Whether there is anything to open.
+    pub fn exists(config: &Config) -> bool {
+        config.state_store.is_some() || config.state_dir.join(FILE).exists()
     }
 
-    /// Differs after each change by another connection.
-    pub fn version(&self) -> Result<i64, StoreError> {
-        self.connection
-            .pragma_query_value(None, "data_version", |row| row.get(0))
-            .map_err(|fault| self.error(fault))
+    /// Connects again if that is needed, and tells what that means for what was read before.
+    pub fn resume(&mut self) -> Result<Continuity, StoreError> {
+        self.link.resume().map_err(|fault| self.error(fault))
     }
 
-    fn error(&self, fault: impl Into<Fault>) -> StoreError {
-        StoreError { path: self.path.clone(), fault: fault.into() }
+    /// False only if no other connection has changed anything since the last call.
+    pub fn has_news(&mut self) -> Result<bool, StoreError> {
+        self.link.has_news().map_err(|fault| self.error(fault))
     }
 
-    /// All of `work` sees one moment.
-    fn read<T>(
-        &self,
-        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
-    ) -> Result<T, StoreError> {
-        self.connection
-            .unchecked_transaction()
-            .and_then(|it| work(&it))
-            .map_err(|fault| self.error(fault))
+    fn on(link: Result<impl Link + 'static, StoreError>) -> Result<Self, StoreError> {
+        Ok(Self { link: Box::new(link?) })
     }
 
-    fn begin_write(&self) -> Result<Transaction<'_>, StoreError> {
-        Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)
-            .map_err(|fault| self.error(fault))
+    fn error(&self, fault: Fault) -> StoreError {
+        StoreError::new(self.link.place(), fault)
     }
 }
 
-fn connect(path: &Path) -> Result<(Connection, u64), Fault> {
-    // Closing any descriptor of a file drops this process's locks on it, so one that exists is
-    // left to SQLite, which would make a new one readable by all.
-    if !path.try_exists()? {
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
-        OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
-    }
-    let (mut connection, inode) = (Connection::open(path)?, path.metadata()?.ino());
-    connection.busy_timeout(PATIENCE)?;
-    use_write_ahead_log(&connection)?;
-    let format =
-        |it: &Connection| it.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0));
-    if format(&connection)? < FORMAT {
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for (migration, next) in MIGRATIONS.iter().zip(1..).skip(format(&transaction)? as usize) {
-            transaction.execute_batch(migration)?;
-            transaction.pragma_update(None, "user_version", next)?;
-        }
-        transaction.commit()?;
-    }
-    match format(&connection)? {
-        FORMAT => Ok((connection, inode)),
-        later => Err(Fault::Later(later)),
+impl StoreError {
+    fn new(place: String, fault: impl Into<Fault>) -> Self {
+        Self { place, fault: Box::new(fault.into()) }
     }
 }
 
-/// Of two processes that make the change at once, SQLite fails one without waiting.
-fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
-    let began = Instant::now();
-    loop {
-        match connection.execute_batch("pragma journal_mode = wal; pragma synchronous = full") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && began.elapsed() < PATIENCE =>
-            {
-                std::thread::sleep(PATIENCE / 500)
-            }
-            outcome => return outcome,
-        }
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        Self::new(String::new(), error)
     }
 }

@@ -1,8 +1,8 @@
 //! Proposed writes. What their JSON means is the engine's affair.
 
 use jiff::Timestamp;
-use rusqlite::{Params, params};
 
+use super::value::{Value, values};
 use super::{Store, StoreError};
 
 #[derive(Clone)]
@@ -28,35 +28,23 @@ impl Store {
     /// False if the proposal or its review has changed since it was read.
     pub fn change_proposal(&self, change: &ProposalChange) -> Result<bool, StoreError> {
         let ProposalChange { id, owner, proposal, due_at, review_revision, is_durable } = change;
-        let (due_at, now) =
-            (due_at.map(|it| it.as_millisecond()), Timestamp::now().as_millisecond());
-        let write = || {
-            self.connection.pragma_update(
-                None,
-                "synchronous",
-                if *is_durable { "full" } else { "normal" },
-            )?;
-            if proposal.version == 0 {
-                let mut insert = self
-                    .connection
-                    .prepare_cached("insert into proposals values (?, ?, ?, 1, ?, ?)")?;
-                return insert.execute(params![id, owner, proposal.document, now, due_at]);
-            }
-            let sql = "update proposals set document = ?3, due_at = ?4, version = version + 1
-                where (id, version) = (?1, ?2) and (?5 is null or ?5 = (select revision from reviews where id = ?1))";
-            self.connection.prepare_cached(sql)?.execute(params![
-                id,
-                proposal.version,
-                proposal.document,
-                due_at,
-                review_revision
-            ])
+        let (id, document) = (id.as_str(), proposal.document.as_str());
+        self.link.set_durable(*is_durable).map_err(|fault| self.error(fault))?;
+        let changed = if proposal.version == 0 {
+            let sql = "insert into proposals values ($1, $2, $3, 1, $4, $5) returning id";
+            self.execute(sql, values![id, owner.as_str(), document, Timestamp::now(), *due_at])
+        } else {
+            let sql = "update proposals set document = $3, due_at = $4, version = version + 1
+                where (id, version) = ($1, $2)
+                  and (cast($5 as bigint) is null or $5 = (select revision from reviews where id = $1))
+                returning id";
+            self.execute(sql, values![id, proposal.version, document, *due_at, *review_revision])
         };
-        write().map(|changed| changed == 1).map_err(|fault| self.error(fault))
+        Ok(changed? == 1)
     }
 
     pub fn proposal(&self, id: &str, owner: &str) -> Result<Option<StoredProposal>, StoreError> {
-        Ok(self.select_proposals("(id, owner) = (?, ?)", [id, owner])?.pop())
+        Ok(self.select_proposals("(id, owner) = ($1, $2)", values![id, owner])?.pop())
     }
 
     /// The newest first.
@@ -65,37 +53,31 @@ impl Store {
         owner: &str,
         count: u32,
     ) -> Result<Vec<StoredProposal>, StoreError> {
-        self.select_proposals("owner = ? order by rowid desc limit ?", params![owner, count])
+        self.select_proposals(
+            "owner = $1 order by rowid desc limit $2",
+            values![owner, i64::from(count)],
+        )
     }
 
     pub fn due_proposals(&self, now: Timestamp) -> Result<Vec<StoredProposal>, StoreError> {
-        self.select_proposals("due_at <= ?", [now.as_millisecond()])
+        self.select_proposals("due_at <= $1", values![now])
     }
 
     /// Spares those that are still to be looked at.
     pub fn forget_proposals_before(&self, time: Timestamp) -> Result<(), StoreError> {
         let sql = "delete from proposals where due_at is null and rowid < coalesce(
-            (select rowid from proposals where created_at >= ? order by rowid limit 1), 1 << 62)";
-        self.connection
-            .execute(sql, [time.as_millisecond()])
-            .map(drop)
-            .map_err(|fault| self.error(fault))
+            (select rowid from proposals where created_at >= $1 order by rowid limit 1), $2)";
+        self.execute(sql, values![time, i64::MAX]).map(drop)
     }
 
     fn select_proposals(
         &self,
         condition: &str,
-        values: impl Params,
+        values: Vec<Value>,
     ) -> Result<Vec<StoredProposal>, StoreError> {
-        let select = || {
-            let mut statement = self.connection.prepare_cached(&format!(
-                "select document, version from proposals where {condition}"
-            ))?;
-            let found = statement.query_map(values, |row| {
-                Ok(StoredProposal { document: row.get(0)?, version: row.get(1)? })
-            })?;
-            found.collect::<rusqlite::Result<_>>()
-        };
-        select().map_err(|fault| self.error(fault))
+        let sql = format!("select document, version from proposals where {condition}");
+        self.select(&sql, values, |row| {
+            Ok(StoredProposal { document: row.take()?, version: row.take()? })
+        })
     }
 }

@@ -1,13 +1,14 @@
 //! The store's agents and credentials. No password or token is kept, only what checks one.
 
 use jiff::Timestamp;
-use rusqlite::{Connection, OptionalExtension, Row, Transaction, params};
 
-use super::{Store, StoreError};
+use super::link::{Transaction, Writing};
+use super::value::{Row, values};
+use super::{Fault, Store, StoreError};
 
 const AGENTS: &str = "select name, policy, tenant, revoked_at from agents";
-const CREDENTIALS: &str = "select user, agent, policy, tenant, label, scram_verifier, token_sha256,
-    created_at, expires_at, revoked_at from credentials";
+const CREDENTIALS: &str = r#"select "user", agent, policy, tenant, label, scram_verifier, token_sha256,
+    created_at, expires_at, revoked_at from credentials"#;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct StoredAgent {
@@ -57,88 +58,74 @@ impl StoredCredential {
 impl Store {
     /// Since revision 0, that is all of them.
     pub fn changes_since(&self, known: i64) -> Result<Changes, StoreError> {
-        self.read(|connection| {
-            let revision = connection
-                .prepare_cached("select latest from revision")?
-                .query_one([], |row| row.get(0))?;
-            if revision == known {
-                return Ok(Changes { revision, ..Changes::default() });
-            }
-            Ok(Changes {
-                revision,
-                agents: newer(connection, AGENTS, known, agent)?,
-                credentials: newer(connection, CREDENTIALS, known, credential)?,
-            })
-        })
+        // In this order, what changes meanwhile is read again and not missed, and no agent is seen
+        // to be restored while its earlier credentials are not yet seen to be revoked.
+        let revision = self.revision()?;
+        if revision == known {
+            return Ok(Changes { revision, ..Changes::default() });
+        }
+        let newer = |all| format!("{all} where revision > $1 order by revision");
+        let agents = self.select(&newer(AGENTS), values![known], agent)?;
+        let credentials = self.select(&newer(CREDENTIALS), values![known], credential)?;
+        Ok(Changes { revision, agents, credentials })
     }
 
     pub fn amend(&mut self) -> Result<Amendment<'_>, StoreError> {
-        let transaction = self.begin_write()?;
-        let next = transaction.query_one(
-            "update revision set latest = latest + 1 returning latest",
-            [],
-            |row| row.get(0),
-        );
-        Ok(Amendment {
-            store: self,
-            transaction,
-            revision: next.map_err(|fault| self.error(fault))?,
-        })
+        let transaction = self.begin(Writing::Alone)?;
+        let revision =
+            self.single("update revision set latest = latest + 1 returning latest", Vec::new())?;
+        Ok(Amendment { store: self, transaction, revision })
+    }
+
+    pub(super) fn revision(&self) -> Result<i64, StoreError> {
+        self.single("select latest from revision", Vec::new())
     }
 }
 
 impl Amendment<'_> {
     pub fn agent(&self, name: &str) -> Result<Option<StoredAgent>, StoreError> {
-        self.checked(
-            self.transaction
-                .query_one(&format!("{AGENTS} where name = ?"), [name], agent)
-                .optional(),
-        )
+        Ok(self.store.select(&format!("{AGENTS} where name = $1"), values![name], agent)?.pop())
     }
 
     pub fn credential(&self, user: &str) -> Result<Option<StoredCredential>, StoreError> {
-        self.checked(
-            self.transaction
-                .query_one(&format!("{CREDENTIALS} where user = ?"), [user], credential)
-                .optional(),
-        )
+        let sql = format!(r#"{CREDENTIALS} where "user" = $1"#);
+        Ok(self.store.select(&sql, values![user], credential)?.pop())
     }
 
     pub fn put_agent(
         &self,
         StoredAgent { name, policy, tenant, revoked_at }: &StoredAgent,
     ) -> Result<(), StoreError> {
-        let values =
-            params![name, policy, tenant, revoked_at.map(Timestamp::as_millisecond), self.revision];
-        self.checked(
-            self.transaction
-                .execute("replace into agents values (?, ?, ?, ?, ?)", values)
-                .map(drop),
-        )
+        self.store.execute("delete from agents where name = $1", values![name.as_str()])?;
+        let values = values![
+            name.as_str(),
+            policy.as_deref(),
+            tenant.as_deref(),
+            *revoked_at,
+            self.revision
+        ];
+        self.store.execute("insert into agents values ($1, $2, $3, $4, $5)", values).map(drop)
     }
 
     /// Also deletes the credentials that had expired when this one was made.
     pub fn put_credential(&self, it: &StoredCredential) -> Result<(), StoreError> {
-        let [created, expires, revoked] = [Some(it.created_at), it.expires_at, it.revoked_at]
-            .map(|time| time.map(Timestamp::as_millisecond));
-        self.checked(
-            self.transaction.execute("delete from credentials where expires_at < ?", [created]),
-        )?;
-        let values = params![
-            it.user,
-            it.agent,
-            it.policy,
-            it.tenant,
-            it.label,
-            it.scram_verifier,
-            it.token_sha256,
-            created,
-            expires,
-            revoked,
+        let sql = r#"delete from credentials where "user" = $1 or expires_at < $2"#;
+        self.store.execute(sql, values![it.user.as_str(), it.created_at])?;
+        let values = values![
+            it.user.as_str(),
+            it.agent.as_str(),
+            it.policy.as_deref(),
+            it.tenant.as_deref(),
+            it.label.as_deref(),
+            it.scram_verifier.as_str(),
+            &it.token_sha256[..],
+            it.created_at,
+            it.expires_at,
+            it.revoked_at,
             self.revision
         ];
-        let sql = "replace into credentials values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        self.checked(self.transaction.execute(sql, values).map(drop))
+        let sql = "insert into credentials values ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        self.store.execute(sql, values).map(drop)
     }
 
     /// With its credentials. Returns how many of those were still valid.
@@ -152,62 +139,36 @@ impl Amendment<'_> {
 
     /// Returns how many were still valid.
     pub fn revoke_credentials_of(&self, agent: &str, now: Timestamp) -> Result<usize, StoreError> {
-        let sql = "update credentials set revoked_at = ?2, revision = ?3
-            where agent = ?1 and revoked_at is null and (expires_at is null or expires_at > ?2)";
-        self.checked(
-            self.transaction.execute(sql, params![agent, now.as_millisecond(), self.revision]),
-        )
+        let sql = "update credentials set revoked_at = $2, revision = $3
+            where agent = $1 and revoked_at is null and (expires_at is null or expires_at > $2) returning agent";
+        self.store.execute(sql, values![agent, now, self.revision])
     }
 
     pub fn commit(self) -> Result<(), StoreError> {
-        self.transaction.commit().map_err(|fault| self.store.error(fault))
-    }
-
-    fn checked<T>(&self, outcome: rusqlite::Result<T>) -> Result<T, StoreError> {
-        outcome.map_err(|fault| self.store.error(fault))
+        self.transaction.commit()
     }
 }
 
-fn newer<T>(
-    connection: &Connection,
-    all: &str,
-    known: i64,
-    read: fn(&Row) -> rusqlite::Result<T>,
-) -> rusqlite::Result<Vec<T>> {
-    connection
-        .prepare_cached(&format!("{all} where revision > ? order by revision"))?
-        .query_map([known], read)?
-        .collect()
-}
-
-fn agent(row: &Row) -> rusqlite::Result<StoredAgent> {
+fn agent(row: &mut Row) -> Result<StoredAgent, Fault> {
     Ok(StoredAgent {
-        name: row.get(0)?,
-        policy: row.get(1)?,
-        tenant: row.get(2)?,
-        revoked_at: time(row, 3)?,
+        name: row.take()?,
+        policy: row.take()?,
+        tenant: row.take()?,
+        revoked_at: row.take()?,
     })
 }
 
-fn credential(row: &Row) -> rusqlite::Result<StoredCredential> {
+fn credential(row: &mut Row) -> Result<StoredCredential, Fault> {
     Ok(StoredCredential {
-        user: row.get(0)?,
-        agent: row.get(1)?,
-        policy: row.get(2)?,
-        tenant: row.get(3)?,
-        label: row.get(4)?,
-        scram_verifier: row.get(5)?,
-        token_sha256: row.get(6)?,
-        created_at: time(row, 7)?.unwrap_or_default(),
-        expires_at: time(row, 8)?,
-        revoked_at: time(row, 9)?,
+        user: row.take()?,
+        agent: row.take()?,
+        policy: row.take()?,
+        tenant: row.take()?,
+        label: row.take()?,
+        scram_verifier: row.take()?,
+        token_sha256: row.take()?,
+        created_at: row.take()?,
+        expires_at: row.take()?,
+        revoked_at: row.take()?,
     })
-}
-
-pub(super) fn time(row: &Row, column: usize) -> rusqlite::Result<Option<Timestamp>> {
-    let read = |millis| {
-        Timestamp::from_millisecond(millis)
-            .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(column, millis))
-    };
-    row.get::<_, Option<i64>>(column)?.map(read).transpose()
 }

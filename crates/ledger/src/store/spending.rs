@@ -4,13 +4,14 @@ use std::ops::{Add, Neg};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rusqlite::{Connection, params};
 
-use super::roster::time;
-use super::{Store, StoreError};
+use super::link::Writing;
+use super::value::{Row, Value, values};
+use super::{Fault, Store, StoreError};
 
 /// A window slides in this many steps.
 const PERIODS: i64 = 60;
+const SPENT: &str = "select agent, tenant, until, microseconds, rows, bytes from spending";
 
 /// Negative for what is given back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,8 +30,8 @@ pub struct Entry<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {
-    /// When it leaves the window.
-    pub lapses: Timestamp,
+    /// Its end. It leaves the window a window later.
+    pub until: Timestamp,
     pub amount: Amount,
 }
 
@@ -62,83 +63,67 @@ impl Neg for Amount {
     }
 }
 
+impl Spent {
+    pub fn period(&self) -> Period {
+        Period { until: self.until, amount: self.amount }
+    }
+}
+
 impl Store {
     /// All that is still within its window, by agent, tenant and time.
     pub fn spent(&self, now: Timestamp) -> Result<Vec<Spent>, StoreError> {
-        let sql = "select agent, tenant, until, microseconds, rows, bytes from spending where forget_at > ? order by 1, 2, 3";
-        self.read(|connection| {
-            let mut statement = connection.prepare(sql)?;
-            let found = statement.query_map([now.as_millisecond()], |row| {
-                Ok(Spent {
-                    agent: row.get(0)?,
-                    tenant: row.get(1)?,
-                    until: time(row, 2)?.unwrap_or_default(),
-                    amount: Amount {
-                        microseconds: row.get(3)?,
-                        rows: row.get(4)?,
-                        bytes: row.get(5)?,
-                    },
-                })
-            })?;
-            found.collect()
-        })
+        self.select(&format!("{SPENT} where forget_at > $1 order by 1, 2, 3"), values![now], spent)
     }
 
-    /// Adds all of `entries`, or none. Returns the periods within each one's window, oldest first.
-    pub fn spend(
-        &mut self,
-        entries: &[Entry],
+    /// Everybody's periods that end after `time`.
+    pub fn spent_after(&self, time: Timestamp) -> Result<Vec<Spent>, StoreError> {
+        self.select(&format!("{SPENT} where until > $1"), values![time], spent)
+    }
+
+    /// All the periods of each of these agents and tenants.
+    pub fn spent_by(&self, spenders: &[(&str, Option<&str>)]) -> Result<Vec<Spent>, StoreError> {
+        let runs =
+            spenders.iter().map(|(agent, tenant)| values![*agent, tenant.unwrap_or_default()]);
+        let sql = format!("{SPENT} where (agent, tenant) = ($1, $2)");
+        Ok(self.select_each(&sql, runs.collect(), spent)?.into_iter().flatten().collect())
+    }
+
+    /// Adds all of `entries`, or none, and returns what `read` finds with them in place.
+    pub fn spend<T>(
+        &self,
+        mut entries: Vec<Entry>,
         now: Timestamp,
-    ) -> Result<Vec<Vec<Period>>, StoreError> {
-        let now = now.as_millisecond();
-        let all = |it: &Connection| entries.iter().map(|entry| periods(it, entry, now)).collect();
-        if entries.iter().all(|entry| entry.amount == Amount::default()) {
-            return self.read(all);
+        read: impl FnOnce() -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        if entries.is_empty() {
+            return read();
         }
-        let transaction = self.begin_write()?;
-        let write = || {
-            transaction.execute("delete from spending where forget_at <= ?", [now])?;
-            entries.iter().try_for_each(|entry| add(&transaction, entry, now))?;
-            let periods = all(&transaction)?;
-            transaction.commit().map(|()| periods)
-        };
-        write().map_err(|fault| self.error(fault))
+        // So that no two proxies wait for each other's rows.
+        entries.sort_unstable_by_key(|entry| (entry.agent, entry.tenant));
+        let transaction = self.begin(Writing::Additive)?;
+        self.execute("delete from spending where forget_at <= $1", values![now])?;
+        let sql = "insert into spending values ($1, $2, $3, $4, $5, $6, $7) on conflict (agent, tenant, until) do update set
+            microseconds = spending.microseconds + $4, rows = spending.rows + $5, bytes = spending.bytes + $6,
+            forget_at = case when spending.forget_at > $7 then spending.forget_at else $7 end";
+        self.execute_each(sql, entries.iter().map(|entry| addition(entry, now)).collect())?;
+        let found = read()?;
+        transaction.commit().map(|()| found)
     }
 }
 
-fn add(connection: &Connection, entry: &Entry, now: i64) -> rusqlite::Result<()> {
-    let Entry { agent, tenant, window, amount: Amount { microseconds, rows, bytes } } = entry;
+fn addition(entry: &Entry, now: Timestamp) -> Vec<Value> {
+    let Entry { agent, tenant, window, amount: Amount { microseconds, rows, bytes } } = *entry;
     let window = window.as_millis() as i64;
     let length = (window / PERIODS).max(1);
-    let until = (now / length + 1) * length;
-    let sql = "insert into spending values (?, ?, ?, ?, ?, ?, ?) on conflict do update set
-        microseconds = microseconds + excluded.microseconds, rows = rows + excluded.rows,
-        bytes = bytes + excluded.bytes, forget_at = max(forget_at, excluded.forget_at)";
-    let values = params![
-        agent,
-        tenant.unwrap_or_default(),
-        until,
-        microseconds,
-        rows,
-        bytes,
-        until + window
-    ];
-    connection.prepare_cached(sql)?.execute(values).map(drop)
+    let until = (now.as_millisecond() / length + 1) * length;
+    values![agent, tenant.unwrap_or_default(), until, microseconds, rows, bytes, until + window]
 }
 
-fn periods(connection: &Connection, entry: &Entry, now: i64) -> rusqlite::Result<Vec<Period>> {
-    let window = entry.window.as_millis() as i64;
-    let sql = "select until, microseconds, rows, bytes from spending where (agent, tenant) = (?, ?) and until > ? order by until";
-    let mut statement = connection.prepare_cached(sql)?;
-    let found = statement.query_map(
-        params![entry.agent, entry.tenant.unwrap_or_default(), now - window],
-        |row| {
-            Ok(Period {
-                lapses: Timestamp::from_millisecond(row.get::<_, i64>(0)?.saturating_add(window))
-                    .unwrap_or(Timestamp::MAX),
-                amount: Amount { microseconds: row.get(1)?, rows: row.get(2)?, bytes: row.get(3)? },
-            })
-        },
-    )?;
-    found.collect()
+fn spent(row: &mut Row) -> Result<Spent, Fault> {
+    Ok(Spent {
+        agent: row.take()?,
+        tenant: row.take()?,
+        until: row.take()?,
+        amount: Amount { microseconds: row.take()?, rows: row.take()?, bytes: row.take()? },
+    })
 }

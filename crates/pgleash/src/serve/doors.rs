@@ -70,6 +70,7 @@ impl Doors {
         engine: &Arc<Engine>,
     ) -> anyhow::Result<Accepting> {
         engine.announce_reviews();
+        self.wire.take_cancels(engine);
         // The probes go on answering while sessions drain.
         if let Some(listener) = listeners.http {
             let toolbox = Toolbox::new(Arc::clone(engine), crate::lakes::engine())?;

@@ -13,6 +13,7 @@ mod systemd;
 mod trial;
 mod watch;
 
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use pgleash_connect::ConfigSource;
 use pgleash_engine::Engine;
+use pgleash_ledger::store::Store;
 use pgleash_ledger::{AuditLog, Options, Writer};
 use pgleash_policy::{Config, LogFormat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -129,6 +131,7 @@ impl Launch {
         }
         self.credential.as_ref().map(Credential::make_token).transpose()?;
         let watched = watch::Look::at(&self.config);
+        Store::adopt_file(&self.config)?;
         let doors = Doors::new(&self.config)?;
         let listeners = Listeners::bind(&self.config.listen)?;
         let starting = async {
@@ -173,7 +176,10 @@ pub fn open_audit(config: &Config, writer: Writer) -> anyhow::Result<AuditLog> {
     let Config { state_dir, audit, .. } = config;
     let options =
         Options { writer, rotate_at: audit.rotate_at.as_u64(), retention: audit.retention };
-    Ok(AuditLog::open(state_dir, options)?)
+    // Other commands have their own use for standard output, and `serve` passes on their lines.
+    let echoes = audit.stdout && matches!(writer, Writer::Serve);
+    let stream = echoes.then(|| std::io::stdout().as_fd().try_clone_to_owned()).transpose()?;
+    Ok(AuditLog::open_echoing(state_dir, options, stream.map(Into::into))?)
 }
 
 fn start_runtime(threads: Option<u16>) -> std::io::Result<Runtime> {

@@ -32,6 +32,8 @@ pub(crate) use values::socket_address;
 
 const ROOT_KEYS: &[&str] = &[
     "state_dir",
+    "state_store",
+    "state_store_grace",
     "mode",
     "listen",
     "log",
@@ -119,6 +121,7 @@ fn config(root: &Node) -> Result<Config> {
     let mut config =
         Config { state_dir, listen, log, audit, policies, agents, console, ..Config::default() };
     databases.into_iter().for_each(|(name, declared)| config.declare(name, declared));
+    config.read_state_store(&table)?;
     config.check_tenants(&table)?;
     config.read_identities(&table)?;
     Ok(Config {

@@ -1,8 +1,10 @@
 //! The sections about the process itself: `[listen]`, `[log]`, `[audit]` and `[console]`.
 
-use super::node::{Node, Result};
+use std::time::Duration;
+
+use super::node::{Node, Result, Table};
 use crate::{
-    Audit, Console, DEFAULT_HTTP, DEFAULT_POSTGRES, Listen, Log, LogFormat, Tls, UnixSocket,
+    Audit, Config, Console, DEFAULT_HTTP, DEFAULT_POSTGRES, Listen, Log, LogFormat, Tls, UnixSocket,
 };
 
 pub(super) fn listen(node: &Node) -> Result<Listen> {
@@ -100,10 +102,26 @@ pub(super) fn log(node: &Node) -> Result<Log> {
     })
 }
 
+impl Config {
+    pub(super) fn read_state_store(&mut self, root: &Table) -> Result<()> {
+        self.state_store = root.optional("state_store", Node::dsn)?;
+        self.state_store_grace = root.or("state_store_grace", self.state_store_grace, |node| {
+            let grace = node.duration(366)?;
+            // A store that is up is read five times a second.
+            match grace >= Duration::from_secs(1) {
+                true => Ok(grace),
+                false => Err(node.error("it must be at least 1s")),
+            }
+        })?;
+        Ok(())
+    }
+}
+
 pub(super) fn audit(node: &Node) -> Result<Audit> {
-    let table = node.table(&["rotate_at", "retention"])?;
+    let table = node.table(&["rotate_at", "retention", "stdout"])?;
     Ok(Audit {
         rotate_at: table.or("rotate_at", Audit::default().rotate_at, Node::size)?,
         retention: table.optional("retention", |retention| retention.duration(36_525))?,
+        stdout: table.or("stdout", false, Node::boolean)?,
     })
 }

@@ -22,6 +22,7 @@ impl Config {
                 node.warn("has no effect, since the pgbouncer.ini decides this");
             }
             self.state_dir = table.or("state_dir", self.state_dir.clone(), Node::path)?;
+            self.read_state_store(&table)?;
             self.audit = table.or("audit", self.audit.clone(), process::audit)?;
             let base = access::with_mode(&table, base)?;
             self.policies.insert(base.name.clone(), Arc::new(base.clone()));

@@ -26,6 +26,7 @@ use crate::channel::{Channel, Socket};
 use crate::negotiation::Request;
 use crate::origin::Origin;
 use crate::rejection::Rejection;
+use crate::salt::SaltKey;
 use crate::startup::Startup;
 use crate::terms::Terms;
 use lookup::Lookups;
@@ -37,11 +38,17 @@ const RECORDED_NAME_BYTES: usize = 63;
 const LOGGED_REASON_CHARS: usize = 200;
 
 /// What all logins share, whatever is reloaded.
-#[derive(Default)]
 pub(crate) struct Logins {
     throttle: Throttle,
     lookups: Lookups,
-    cancel_keys: Arc<CancelKeys>,
+    pub cancel_keys: Arc<CancelKeys>,
+}
+
+impl Logins {
+    pub(crate) fn new(salt_key: SaltKey) -> Self {
+        let cancel_keys = Arc::new(CancelKeys::new(salt_key));
+        Self { throttle: Throttle::default(), lookups: Lookups::default(), cancel_keys }
+    }
 }
 
 /// One client's login.
@@ -72,7 +79,7 @@ impl<S: Socket> Login<'_, S> {
             // Boxed, so that a silent socket does not cost the state of a login.
             Ok(Request::Login(startup)) => Box::pin(self.admit(&startup, seat)).await,
             Ok(Request::Cancel(request)) => {
-                self.logins.cancel_keys.cancel(&request);
+                Box::pin(self.logins.cancel_keys.cancel(&request, self.engine)).await;
                 Ok(None)
             }
             Err(rejection) => Err(self.report(&Visitor::default(), rejection)),

@@ -1,0 +1,133 @@
+//! What becomes of each limit while the store is down, hangs or is set back.
+
+use pgleash_harness::{Proxy, Wire, eventually};
+use serde_json::json;
+
+use super::{Fleet, others_refusal};
+use crate::PGLEASH;
+use crate::identity::budgets::{assert_over, used};
+use crate::identity::{Credential, ENDLESS, sleepers};
+
+async fn has_noticed(proxy: &Proxy) {
+    eventually("it is logged", async || proxy.log().contains("cannot use the state store at "))
+        .await;
+}
+
+#[tokio::test]
+async fn while_it_is_down_what_was_known_holds_and_nothing_is_lost() {
+    let fleet = Fleet::open(|config| config.policy("budget = { rows = 100 }\nmax_rows = 70")).await;
+    let [first, second] = fleet.proxies();
+    let [known, unseen] =
+        ["known", "unseen"].map(|name| Credential::from_cli(first, &["add", name]));
+    first.cli(&["agent", "revoke", "other"]).ok();
+    let mut wire = first.wire().await;
+    wire.run("select * from numbers limit 20").await.ok();
+    assert_eq!(known.works(first).await, [true; 2]);
+    eventually("it has settled", async || used(second)["rows"] == 20).await;
+
+    let _inside = fleet.close_store().await;
+    has_noticed(first).await;
+    assert_eq!(first.get("/readyz").await.0, 200);
+    assert_eq!(others_refusal(first).await.unwrap(), "28000");
+    known.endpoint(first).wire().await.run("select * from numbers limit 1").await.ok();
+    // Nobody knows what this one has spent elsewhere.
+    assert_over(&unseen.endpoint(first).wire().await.run("table numbers").await, "cannot be read");
+    assert_eq!(wire.run("table numbers").await.code(), Some("54000"));
+    let replies = wire.run("table numbers").await;
+    assert_eq!((replies.row_count(), replies.code()), (10, Some("53400")));
+
+    let revocation = first.cli(&["agent", "revoke", "known"]);
+    assert!(
+        !revocation.succeeded() && revocation.stderr.contains("not currently accepting"),
+        "{revocation:?}"
+    );
+    let start = Proxy::new(PGLEASH, &fleet.config).cli(&["serve"]);
+    assert!(
+        start.code == Some(1) && start.stderr.contains("cannot use the state store"),
+        "{start:?}"
+    );
+    for text in [first.log(), revocation.stderr, start.stderr] {
+        assert!(!text.contains(&fleet.store.owner.password));
+    }
+
+    fleet.reopen_store().await;
+    eventually("the spending is stored", async || used(second)["rows"] == 100).await;
+    let mut wire = unseen.endpoint(first).wire().await;
+    eventually("it is served", async || {
+        wire.run("select min(n) from numbers").await.error().is_none()
+    })
+    .await;
+    assert!(!first.log().contains("has been replaced"));
+}
+
+#[tokio::test]
+async fn while_it_hangs_credentials_expire_and_past_the_grace_nobody_is_served() {
+    let fleet = Fleet::open(|config| {
+        config
+            .set("", "state_store_grace = '8s'")
+            .set("policies.watched", "databases = ['shop']\nmode = 'observe'")
+            .set("agents.other", "policy = 'watched'")
+    })
+    .await;
+    let proxy = &fleet.shop.proxy;
+    let (mut running, mut observed) = (proxy.wire().await, proxy.other_agent().wire().await);
+    running.query(ENDLESS).send().await;
+    let lasting = Credential::from_cli(proxy, &["mint", "bot"]);
+    let brief = Credential::from_cli(proxy, &["mint", "bot", "--ttl", "3s"]);
+    let mut expiring = brief.endpoint(proxy).wire().await;
+
+    let mut holder = fleet.store.owner.wire().await;
+    holder.run("begin; lock pgleash.revision").await.ok();
+    assert_eq!(lasting.works(proxy).await, [true; 2]);
+    assert!(expiring.replies().await.error().unwrap().message.contains("has expired"));
+
+    assert_eq!(running.replies().await.code(), Some("57P03"));
+    eventually("its query has stopped", async || sleepers(&fleet.shop).await.is_empty()).await;
+    let refusal = Wire::login(&proxy.endpoint(), &[]).await.err().unwrap();
+    assert!(refusal.message.contains("cannot tell who has been revoked"), "{refusal:?}");
+    assert_eq!(proxy.http().call("query", json!({"sql": "select 1"})).await.status, 503);
+    let (status, reason) = proxy.get("/readyz").await;
+    assert!(status == 503 && reason.contains("state_store_grace"), "{reason}");
+    observed.run("select 1").await.ok();
+
+    drop(holder);
+    proxy.wait_until_ready().await;
+    proxy.wire().await.run("select 1").await.ok();
+}
+
+#[tokio::test]
+async fn revocations_outlast_a_store_that_is_set_back_or_lost() {
+    let fleet = Fleet::open(|config| config).await;
+    let [first, second] = fleet.proxies();
+    for _ in 0..5 {
+        Credential::from_cli(first, &["mint", "bot"]);
+    }
+    first.cli(&["agent", "revoke", "other"]).ok();
+    let revoked = "select from pgleash.agents where name = 'other' and revoked_at is not null";
+    for loss in [
+        "delete from pgleash.agents; update pgleash.revision set latest = 1",
+        "drop schema pgleash cascade",
+    ] {
+        for proxy in fleet.proxies() {
+            eventually("it is known", async || others_refusal(proxy).await.is_some()).await;
+        }
+        let mut inside = fleet.close_store().await;
+        inside.run(loss).await.ok();
+        fleet.reopen_store().await;
+        eventually("it is there again", async || inside.run(revoked).await.row_count() == 1).await;
+    }
+    assert_eq!(others_refusal(second).await.unwrap(), "28000");
+}
+
+#[tokio::test]
+async fn a_revocation_is_not_missed_for_a_revision_that_was_used_before() {
+    let fleet = Fleet::open(|config| config).await;
+    let proxy = &fleet.second;
+    assert_eq!(Credential::from_cli(proxy, &["mint", "bot"]).works(proxy).await, [true; 2]);
+    // A failover has lost revision 1, and another proxy has made a new one.
+    let mut inside = fleet.close_store().await;
+    let other_history = "delete from pgleash.credentials; insert into pgleash.agents values ('other', null, null, 1, 1)";
+    inside.run(other_history).await.ok();
+    fleet.reopen_store().await;
+    eventually("it is known", async || others_refusal(proxy).await.is_some()).await;
+}

@@ -1,0 +1,37 @@
+//! A proposal and its review belong to the whole fleet.
+
+use futures_util::future::join_all;
+use pgleash_harness::{Postgres, Proxy};
+use serde_json::json;
+
+use super::{DBA, Scene, WRITES};
+use crate::PGLEASH;
+
+#[tokio::test]
+async fn it_is_proposed_on_one_proxy_approved_on_another_and_kept_once() {
+    let store = Postgres::shared().database().await;
+    let scene =
+        Scene::open(|it| it.set(WRITES, "approval = 'required'").state_store(&store.owner)).await;
+    let second = Proxy::start(PGLEASH, &scene.config).await;
+    let sql = "insert into tickets (note) values ('fleet')";
+    let pending = scene.acme().ok("propose_and_commit", json!({ "sql": sql })).await;
+    let id = json!({"id": pending["id"]});
+    assert_eq!(second.http().ok("commit", id.clone()).await["state"], "pending");
+    let approval = format!("/operator/reviews/{}/approve", id["id"].as_str().unwrap());
+    assert_eq!(second.http().with_token(DBA).send("POST", &approval, "{}").await.status, 200);
+
+    let doors = [scene.acme(), second.http(), scene.acme(), second.http()];
+    for answer in join_all(doors.iter().map(|door| door.ok("commit", id.clone()))).await {
+        assert_eq!(answer["state"], "committed");
+    }
+    assert_eq!(scene.count("fleet").await, "1");
+    assert_eq!(second.http().error("commit", json!({"id": "\0"})).await["code"], "42704");
+
+    // Without the store no write is made.
+    store.execute("alter table pgleash.proposals add check (false) not valid").await;
+    assert_eq!(
+        second.http().error("propose_and_commit", json!({ "sql": sql })).await["code"],
+        "58030"
+    );
+    assert_eq!(scene.count("fleet").await, "1");
+}
