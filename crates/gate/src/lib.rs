@@ -48,7 +48,7 @@ pub use catalog::{Catalog, Origin, SearchPath, Snapshot, is_built_in};
 pub use kind::{Change, Isolation, Kind, Modes, Seek};
 pub use passthrough::Passthrough;
 pub use plan::{Plan, PlanLine, Scales, Sizes};
-pub use redact::{MASK, is_secret, names_secret, redact, secret_parameters};
+pub use redact::{MASK, is_secret, masked_parameters, names_secret, redact, secret_parameters};
 pub use refusal::Refusal;
 pub use relation::check_read;
 pub use reveal::revealed;

@@ -69,6 +69,20 @@ pub fn names_secret(label: &str) -> bool {
     label.contains("passw") || label.contains("secret")
 }
 
+/// The parameters of `sql` as a record may show them.
+pub fn masked_parameters<'a>(
+    sql: &str,
+    values: impl Iterator<Item = Option<&'a str>>,
+) -> Vec<Option<String>> {
+    let labelled = secret_parameters(sql);
+    let shown = |(value, number): (Option<&str>, usize)| {
+        value.map(|it| {
+            if labelled.contains(&number) || is_secret(it) { MASK } else { it }.to_owned()
+        })
+    };
+    values.zip(1..).map(shown).collect()
+}
+
 /// The numbers of the parameters that stand where a string would be masked.
 pub fn secret_parameters(sql: &str) -> Vec<usize> {
     let Some(Ok(tokens)) = first_word(sql).map(|_| Tokens::scan(sql)) else { return Vec::new() };

@@ -209,7 +209,7 @@ impl Config {
         let fallback = self.fallback_database.as_ref().filter(is_free)?;
         let mut database = Cow::Borrowed(&fallback.template);
         if let (Secret::Literal(dsn), false) = (&fallback.template.primary, fallback.has_dbname) {
-            let dsn = format!("{} {}", dsn.expose(), dsn_pair("dbname", name));
+            let dsn = format!("{} {}", dsn.expose(), crate::spelling::dsn_pair("dbname", name));
             database.to_mut().primary = Secret::Literal(dsn.into());
         }
         Some(database)
@@ -273,11 +273,6 @@ impl Config {
         policy.sets_tenant()
             || !policy.databases.is_empty() && policy.databases.iter().all(has_tenants)
     }
-}
-
-/// One parameter of a libpq connection string.
-pub(crate) fn dsn_pair(key: &str, value: &str) -> String {
-    format!("{key}='{}'", value.replace('\\', "\\\\").replace('\'', "\\'"))
 }
 
 /// Serves nobody.

@@ -13,6 +13,7 @@ mod policy;
 mod pooling;
 mod reload;
 mod secret;
+pub mod spelling;
 mod tenancy;
 mod vetted;
 mod writes;

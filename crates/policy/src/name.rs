@@ -93,7 +93,7 @@ fn write_identifier(f: &mut fmt::Formatter<'_>, part: &str) -> fmt::Result {
     if part.chars().all(|c| is_bare(c) && !c.is_ascii_uppercase()) {
         f.write_str(part)
     } else {
-        write!(f, "\"{}\"", part.replace('"', "\"\""))
+        f.write_str(&crate::spelling::identifier(part))
     }
 }
 

@@ -1,5 +1,7 @@
 //! The Postgres dialect. Names are quoted and values are bound, so neither can become SQL.
 
+pub use pgleash_policy::spelling::identifier as quote;
+
 use crate::{Comparison, Direction, Family, Filter, Function, Query, SortKey, Table, Term, Value};
 
 const INT8: u32 = 20;
@@ -18,10 +20,6 @@ pub struct Parameter {
     pub text: String,
     /// 0 leaves it to the server, which takes the type of what it is compared with.
     pub type_oid: u32,
-}
-
-pub fn quote(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 impl Query<'_> {

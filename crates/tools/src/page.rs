@@ -54,11 +54,16 @@ pub(crate) async fn scan(
     let (cursors, visitor) = (&call.toolbox.cursors, call.visitor);
     // One agent may act for many tenants, whose SQL is the same.
     let areas: Vec<_> = lake.view.scope.areas().map(|it| (&it.prefix, &it.partition)).collect();
-    let scope = (&visitor.agent, &visitor.database, areas, from.unpaged(&query)?.compiled);
-    if let Some(cursor) = cursor(page) {
-        query.position = cursors.open(cursor, &scope)?;
-    }
-    let statement = from.paged(&query)?;
+    let first = from.unpaged(&query)?;
+    let scope = (&visitor.agent, &visitor.database, areas, first.compiled.clone());
+    let statement = match cursor(page) {
+        Some(cursor) => {
+            query.position = cursors.open(cursor, &scope)?;
+            from.unpaged(&query)?
+        }
+        None => first,
+    };
+    let statement = lake::Rows::paged(statement, &query);
     let rows = call.scan(lake, &statement, (size(page), query.shown)).await?;
     query.is_keyed &= statement.can_resume_after(&query, &rows.last);
     let next = next(&query, &rows).map(|position| cursors.seal(&position, &scope));

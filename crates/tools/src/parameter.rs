@@ -1,5 +1,6 @@
 //! A JSON argument as the text of a bound parameter. `None` is NULL.
 
+use pgleash_policy::spelling::{array_element, braced};
 use pgleash_query::{Mistake, Value};
 use serde_json::Value as Json;
 
@@ -21,10 +22,9 @@ pub(crate) fn array(
     items: &[Json],
     element: impl Fn(&Json) -> Result<String, Mistake>,
 ) -> Result<String, Mistake> {
-    let elements: Vec<_> = items.iter().map(element).collect::<Result<_, _>>()?;
-    Ok(format!("{{{}}}", elements.join(",")))
+    items.iter().map(element).collect::<Result<Vec<_>, _>>().map(braced)
 }
 
 pub(crate) fn element(text: Option<String>) -> String {
-    pgleash_upstream::array_element(text.as_deref())
+    array_element(text.as_deref())
 }

@@ -5,7 +5,6 @@ pub mod relay;
 pub mod writer;
 
 mod account;
-mod array;
 mod backend;
 mod choice;
 mod connector;
@@ -36,7 +35,6 @@ mod watch;
 mod watchdog;
 
 pub use account::Provenance;
-pub use array::array_element;
 pub use choice::{ServerId, Want};
 pub use database::Database;
 pub use error::{ServerError, UpstreamError, is_circumstantial};

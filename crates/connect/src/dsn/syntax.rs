@@ -25,7 +25,7 @@ pub(super) fn split(text: &str) -> Result<Pairs, DsnError> {
 pub(super) fn join<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     let spell = |(key, value): (&str, &str)| {
         if value.contains(|c: char| c.is_whitespace() || c == '\'' || c == '\\') {
-            format!("{key}='{}'", value.replace('\\', r"\\").replace('\'', r"\'"))
+            pgleash_policy::spelling::dsn_pair(key, value)
         } else {
             format!("{key}={value}")
         }

@@ -8,7 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
-use pgleash_gate::{MASK, is_secret, secret_parameters};
+use pgleash_gate::{MASK, masked_parameters};
 use pgleash_ledger::store::Amount;
 use pgleash_ledger::{Outcome, Record};
 use pgleash_policy::{Config, Policy, Scope};
@@ -89,11 +89,8 @@ impl LakeAccess {
         batches: impl Stream<Item = Batch> + Unpin,
     ) -> Result<Rows, Failure> {
         let Scan { sql, parameters, columns, extent, scanned } = scan;
-        let secrets = bulk::in_place(sql.len(), || secret_parameters(&sql));
-        let shown = |(text, number): (String, _)| {
-            Some(if secrets.contains(&number) || is_secret(&text) { MASK.into() } else { text })
-        };
-        let params = parameters.into_iter().zip(1..).map(shown).collect();
+        let values = parameters.iter().map(|it| Some(it.as_str()));
+        let params = bulk::in_place(sql.len(), || masked_parameters(&sql, values));
         let id = self.registration.engine.audit.next_id();
         let mut pending = Pending { access: self, sql, params, scanned, id, is_recorded: false };
         let mut rows = Rows { columns, audit_id: id, ..Rows::default() };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::{BufMut, BytesMut};
 use pgleash_gate::{Kind, Operand, VerbCall};
-use pgleash_upstream::array_element;
+use pgleash_policy::spelling::{array_element, braced};
 use pgleash_upstream::relay::{Arguments, frame};
 use serde_json::Value as Json;
 
@@ -75,7 +75,7 @@ impl Invocation {
                     (Operand::Array(_), Some(inner)) => inner,
                     (_, text) => array_element(text.as_deref()),
                 };
-                Some(format!("{{{}}}", Vec::from_iter(items.iter().map(item)).join(",")))
+                Some(braced(items.iter().map(item)))
             }
         }
     }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use jiff::{SignedDuration, Timestamp};
 use pgleash_gate::{MASK, is_secret, secret_parameters};
 
-use pgleash_upstream::array_element;
+use pgleash_policy::spelling::{array_element, braced};
 use pgleash_upstream::relay::frame::Fields;
 
 use super::message::Bind;
@@ -128,7 +128,7 @@ fn list(value: &[u8], encoding: Encoding) -> Option<String> {
         Some(value) => scalar(value, oid, encoding).map(|text| array_element(Some(&text))),
     };
     let items: Option<Vec<_>> = std::iter::from_fn(|| fields.value()).map(item).collect();
-    Some(format!("{{{}}}", items?.join(",")))
+    items.map(braced)
 }
 
 /// `None` outside the years 1 to 9999, which Postgres writes in other ways.

@@ -54,8 +54,8 @@ impl Statement {
 
     /// For what the client made in SQL and runs through the protocol: `verb` and its name.
     pub fn by_name(verb: &str, name: &[u8]) -> Self {
-        let name = String::from_utf8_lossy(name).replace('"', "\"\"");
-        Self { text: format!("{verb} \"{name}\"").into(), ..Self::default() }
+        let name = pgleash_policy::spelling::identifier(&String::from_utf8_lossy(name));
+        Self { text: format!("{verb} {name}").into(), ..Self::default() }
     }
 
     pub fn obstructed(obstacle: Option<Failure>) -> Self {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use pgleash_gate::{MASK, Verb, is_secret, redact, secret_parameters};
+use pgleash_gate::{Verb, is_secret, masked_parameters, redact, secret_parameters};
 use serde_json::Value as Json;
 
 use super::commit::{changed, check_open};
@@ -96,12 +96,8 @@ impl Clerk<'_> {
         let (redacted, labelled) = (redact(&sql), secret_parameters(&sql));
         let secret = params.iter().position(|it| it.as_deref().is_some_and(is_secret));
         if matches!(redacted, Cow::Owned(_)) || !labelled.is_empty() || secret.is_some() {
-            let masked = params.iter().enumerate().take(100).map(|(at, it)| {
-                it.as_ref().map(|it| {
-                    if is_secret(it) || labelled.contains(&(at + 1)) { MASK } else { it }.to_owned()
-                })
-            });
-            self.sheet.lock().params = masked.collect();
+            self.sheet.lock().params =
+                masked_parameters(&sql, params.iter().take(100).map(Option::as_deref));
             let place = secret.map_or_else(|| redacted.into_owned(), |at| format!("${}", at + 1));
             let message =
                 "the write holds what looks like a password or a key, which no record may keep";

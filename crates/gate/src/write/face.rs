@@ -1,6 +1,7 @@
 //! A table as an agent sees it, and the SQL that reads its rows so.
 
 use pgleash_policy::Name;
+pub(super) use pgleash_policy::spelling::identifier as quoted;
 
 use super::Scene;
 use crate::catalog::{Oid, Relation};
@@ -35,10 +36,6 @@ pub struct FaceColumn {
     /// The type under any domain, whose checks must not run again, and its own `=`. Both are SQL.
     base_type: String,
     equals: String,
-}
-
-pub(super) fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 pub(super) fn qualified(name: &Name) -> String {

@@ -7,10 +7,9 @@ use datafusion::arrow::datatypes::{
     TimestampNanosecondType,
 };
 
-use pgleash_query::lake::{Datum, Kind};
+use pgleash_query::lake::{DAY, Datum, Kind};
 
 pub(super) const UTC: &str = "UTC";
-const DAY: i128 = 86_400_000_000_000;
 
 pub(super) fn kind(field: &Field) -> Option<Kind> {
     use DataType as Arrow;

@@ -6,7 +6,7 @@ use super::entry::{Entry, Pairs, Result};
 use super::reader::Reader;
 use super::settings::Settings;
 use super::{pooling, tls};
-use crate::config::dsn_pair;
+use crate::spelling::dsn_pair;
 use crate::{
     Agent, AuthQuery, CONSOLE_DATABASE, Config, Database, FallbackDatabase, Pooling, Secret,
     SocketOptions,

@@ -11,7 +11,7 @@ use super::Kind;
 use crate::postgres::join;
 
 pub(super) const SECOND: i128 = 1_000_000_000;
-pub(super) const DAY: i128 = 86_400 * SECOND;
+pub const DAY: i128 = 86_400 * SECOND;
 /// The calendar repeats after 400 years.
 const CYCLE_DAYS: i128 = 146_097;
 
@@ -104,7 +104,7 @@ impl Datum {
 fn array_item(text: String) -> String {
     let is_special = |c: char| "{},\"\\ \t\n\r\x0b\x0c".contains(c);
     match text.is_empty() || text.eq_ignore_ascii_case("null") || text.contains(is_special) {
-        true => format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")),
+        true => pgleash_policy::spelling::array_element(Some(&text)),
         false => text,
     }
 }

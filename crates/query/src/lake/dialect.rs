@@ -35,7 +35,7 @@ pub(super) struct Target {
 impl Dialect {
     /// A string literal.
     pub fn string(text: &str) -> String {
-        format!("'{}'", text.replace('\'', "''"))
+        pgleash_policy::spelling::string(text)
     }
 
     pub(super) fn pick<T>(self, embedded: T, trino: T) -> T {

@@ -16,7 +16,7 @@ mod plan;
 mod select;
 mod store;
 
-pub use datum::Datum;
+pub use datum::{DAY, Datum};
 pub use dialect::Dialect;
 pub use jiff::tz::TimeZone;
 pub use kind::Kind;

@@ -147,15 +147,14 @@ impl Rows {
     }
 
     /// With one row more than the page has, to learn whether there is a next one.
-    pub fn paged(&self, query: &Query) -> Result<Statement, Mistake> {
-        let mut statement = self.unpaged(query)?;
+    pub fn paged(mut statement: Statement, query: &Query) -> Statement {
         let (sql, skip) = (&mut statement.compiled.sql, query.position.skip);
         if skip > 0 {
             *sql += &format!(" OFFSET {skip}");
         }
         // Trino's limit is an int.
         *sql += &format!(" LIMIT {}", query.size.saturating_add(1).min(1 << 30));
-        Ok(statement)
+        statement
     }
 
     fn term(&self, query: &Query, term: Term) -> Result<Typed, Mistake> {

@@ -194,7 +194,7 @@ fn convert(expr: &ast::Expr, depth: usize) -> Parsed {
 fn literal(value: &Value) -> Parsed {
     match value {
         Value::SingleQuotedString(text) => {
-            Ok(Expr::literal(format!("'{}'", text.replace('\'', "''"))))
+            Ok(Expr::literal(pgleash_policy::spelling::string(text)))
         }
         Value::Number(..) | Value::Boolean(_) | Value::Null => Ok(Expr::literal(value.to_string())),
         other => Err(unsupported(other)),

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use futures_util::future::join3;
 use pgleash_gate::{Catalog, Sizes};
+use pgleash_policy::spelling::array;
 use tokio_postgres::types::{FromSql, ToSql, Type};
 use tokio_postgres::{Client, Error, Row};
 
 use crate::UpstreamError;
-use crate::array::array;
 use crate::backend::Backend;
 
 /// A name in the queries must not resolve to a user's object, and compiling them takes longer

@@ -10,11 +10,11 @@ use std::time::Instant;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use pgleash_gate::{Anatomy, Catalog, Context, Footprint};
+use pgleash_policy::spelling::array;
 use pgleash_policy::{Policy, Writes};
 
 use super::Writer;
 use super::line::{Line, Setback};
-use crate::array::array;
 use crate::catalog::{self, off_thread, with_fields};
 use crate::{Lease, UpstreamError};
 

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pgleash_gate::{ApprovedWrite, Face};
+use pgleash_policy::spelling::array;
 
 use super::Writer;
 use super::line::{Line, Setback, Table};
-use crate::array::array;
 use crate::relay::Settings;
 use crate::{ServerError, Want};
 
