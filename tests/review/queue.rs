@@ -177,7 +177,10 @@ async fn hear(listener: &TcpListener, status: &str) -> Value {
 async fn a_fleet_has_one_queue_and_one_of_it_announces() {
     let (listener, store) =
         (TcpListener::bind("127.0.0.1:0").await.unwrap(), Postgres::shared().database().await);
-    let webhook = format!("webhook = 'http://{}/hook'", listener.local_addr().unwrap());
+    let webhook = format!(
+        "webhook = 'http://{}/hook'\npublic_url = 'https://leash.example'",
+        listener.local_addr().unwrap()
+    );
     let mut scene = Scene::open(|it| it.set("review", &webhook).state_store(&store.owner)).await;
     let id = scene.refused(TOP).await;
     let (first_call, _) = listener.accept().await.unwrap();
