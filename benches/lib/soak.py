@@ -74,9 +74,9 @@ def judge(samples: list[Sample]) -> list[str]:
 
 def main(pid: int, seconds: int) -> None:
     socket.setdefaulttimeout(60)
-    warm_up = seconds / 4
+    warm_up = seconds / 3
     done, failed, began = Counter[str](), threading.Event(), time.monotonic()
-    for activity, rate in Load(pid, warm_up).rates().items():
+    for activity, rate in Load(pid).rates().items():
         threading.Thread(target=repeat, args=(activity, rate, done, failed), daemon=True).start()
     samples = []
     while (elapsed := time.monotonic() - began) < seconds:

@@ -25,8 +25,8 @@ SECRET = os.environ["SOAK_SECRET"]
 AGENT = urlsplit(os.environ["WIDE_AGENT"])
 HTTP = urlsplit(os.environ["WIDE_URL"])
 NAP = "select pg_sleep(10)"
-VERDICT_CACHE_BYTES = 32 << 20
-NEW_SHAPES_A_SECOND = 10
+# So many shapes of this size fill the gate's cache, and its list of what it has evicted.
+SHAPES_TO_FILL, PADDING = 32_000, "x" * 2000
 CANCEL_REQUEST = 80877102
 
 
@@ -77,8 +77,8 @@ def operate(path: str, **arguments: str) -> Any:
 
 
 class Load:
-    def __init__(self, pid: int, warm_up: float) -> None:
-        self.pid, self.warm_up = pid, warm_up
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
 
     def rates(self) -> dict[Activity, float]:
         """Turns a second."""
@@ -86,7 +86,7 @@ class Load:
             self.simple_reads: 10,
             self.extended_reads: 5,
             self.prepared_reads: 5,
-            self.new_shapes: NEW_SHAPES_A_SECOND,
+            self.new_shapes: 10,
             self.transactions: 1,
             self.streams: 0.5,
             self.refusals: 4,
@@ -127,11 +127,12 @@ class Load:
             )
 
     def new_shapes(self) -> Turns:
-        """Long enough to fill the gate's cache in half of the warm-up."""
-        padding = "x" * int(VERDICT_CACHE_BYTES / (NEW_SHAPES_A_SECOND * self.warm_up / 2))
+        """Ten to a turn until the gate's cache is full."""
         connection = agent()
         for turn, (sql, part) in enumerate(lookups()):
-            yield ask(connection, sql.replace("name", f"name as n{turn}{padding}"), part)
+            ask(connection, sql.replace("name", f"name as n{turn}{PADDING}"), part)
+            if turn >= SHAPES_TO_FILL or turn % 10 == 0:
+                yield None
 
     def transactions(self) -> Turns:
         connection = agent()
@@ -262,7 +263,7 @@ class Load:
             expect(request("GET", "/console/agents", "", {"Cookie": cookie})[1], "scribe")
             request("GET", "/readyz", "", {})
             with closing(log_in("keeper", database="pgbouncer")) as connection:
-                ask(connection, "show clients", "watched")
+                ask(connection, "show clients", "keeper")
             yield None
 
     def reloads(self) -> Turns:

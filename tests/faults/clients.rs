@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use pgleash_harness::{Endpoint, Http, PASSWORD, Postgres, Wire};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -29,7 +30,7 @@ async fn scene() -> (Scene, Endpoint, Http) {
 }
 
 async fn a_pool_of_clients(to: &Endpoint) -> Vec<Wire> {
-    futures_util::future::join_all((0..POOL_SIZE).map(|_| to.wire())).await
+    join_all((0..POOL_SIZE).map(|_| to.wire())).await
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -48,7 +49,7 @@ async fn slow() {
         wire.query(FLOOD).send().await;
     }
     let began = Instant::now();
-    wait_for_backends(&scene.db, deaf.len(), BLOCKED).await;
+    wait_for_backends(&scene.db, 1, &format!("{BLOCKED} limit 1")).await;
     for _ in 0..10 {
         tokio::time::sleep(Duration::from_millis(100)).await;
         caller.write_all(b" ").await.unwrap();
@@ -79,9 +80,10 @@ async fn vanishing() {
     // These leave no word, so their connections last until TCP gives up on them.
     let network = Balancer::over(&[flaky.address]).await;
     let mut ghosts = a_pool_of_clients(&flaky.at(network.address)).await;
-    for wire in &mut ghosts {
-        run_all(wire, &["begin", "select 'ghost'"]).await;
-    }
+    join_all(
+        ghosts.iter_mut().map(|wire| wire.query("begin").query("select 1").replies_until("DE")),
+    )
+    .await;
     network.fall_silent();
     let began = Instant::now();
     scene.sockets_at_rest += POOL_SIZE;

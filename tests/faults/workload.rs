@@ -14,8 +14,8 @@ pub const SCHEMA: &str = "
     insert into items select n, 'item ' || n from generate_series(0, 999) n;
     create function scribble(text) returns text language plpgsql as $$
     begin
-        -- Postgres 15 lets a function undo READ ONLY, and then only the rollback stops this.
-        perform set_config('transaction_read_only', null, true);
+        -- A primary of Postgres 15 allows this, and only the rollback is left.
+        perform set_config('transaction_read_only', null, true) where not pg_is_in_recovery();
         update items set name = $1 where id = 0;
         return $1;
     end $$;";
