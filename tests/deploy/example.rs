@@ -4,7 +4,7 @@ use std::path::Path;
 
 use pgleash_policy::Config;
 
-const EXAMPLE: &str = include_str!("../deploy/pgleash.toml");
+const EXAMPLE: &str = include_str!("../../deploy/pgleash.toml");
 
 fn parse(text: &str) -> Config {
     Config::parse(text, Path::new("/etc/pgleash/pgleash.toml")).unwrap()
