@@ -4,6 +4,7 @@
 mod audit_cli;
 mod connect;
 mod deploy;
+mod docs;
 mod door;
 mod drivers;
 mod faults;
