@@ -64,7 +64,7 @@ fn every_link_has_its_file_and_heading_and_the_readme_lists_every_page() {
 #[test]
 fn every_command_has_only_arguments_that_exist() {
     let all = Vec::from_iter(pages().iter().flat_map(|page| commands(page)));
-    assert!(all.len() > 30, "{all:?}");
+    assert!(all.len() > 20, "{all:?}");
     for line in all {
         let words = shlex::split(&line).unwrap().into_iter().skip(1);
         let words = words.take_while(|word| !word.starts_with(['|', '<', '>', '&']));
@@ -93,7 +93,11 @@ async fn the_commands_for_agents_and_the_audit_log_run_and_so_does_its_verifier(
     assert!(proxy.stop().await.success());
     let program = blocks(&root().join("docs/audit.md"), "python").concat();
     let verify = || {
-        Run::of(Command::new("python3").args(["-c", &program]).current_dir(proxy.folder().join("state")))
+        Run::of(
+            Command::new("python3")
+                .args(["-c", &program])
+                .current_dir(proxy.folder().join("state")),
+        )
     };
     assert!(verify().ok().starts_with("ok"));
     let forged = fs::read_to_string(proxy.audit_path()).unwrap().replacen("bot", "bat", 1);

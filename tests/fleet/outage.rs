@@ -1,12 +1,15 @@
 //! What becomes of each limit while the store is down, hangs or is set back.
 
-use pgleash_harness::{Proxy, Wire, eventually};
+use std::process::Command;
+
+use pgleash_harness::{Postgres, Proxy, Run, Wire, eventually, program};
 use serde_json::json;
 
 use super::{Fleet, others_refusal};
 use crate::PGLEASH;
 use crate::identity::budgets::{assert_over, used};
-use crate::identity::{Credential, ENDLESS, sleepers};
+use crate::identity::{Credential, ENDLESS, shop, sleepers};
+use crate::writes::valve::Valve;
 
 async fn has_noticed(proxy: &Proxy) {
     eventually("it is logged", async || proxy.log().contains("cannot use the state store at "))
@@ -130,4 +133,83 @@ async fn a_revocation_is_not_missed_for_a_revision_that_was_used_before() {
     inside.run(other_history).await.ok();
     fleet.reopen_store().await;
     eventually("it is known", async || others_refusal(proxy).await.is_some()).await;
+}
+
+#[tokio::test]
+async fn a_failover_that_loses_a_revocation_does_not_undo_it_but_a_restore_meanwhile_does() {
+    let fleet = Fleet::open(|config| config).await;
+    let proxy = &fleet.shop.proxy;
+    for name in ["other", "bot"] {
+        proxy.cli(&["agent", "revoke", name]).ok();
+    }
+    for proxy in fleet.proxies() {
+        let is_out = async || Wire::login(&proxy.endpoint(), &[]).await.is_err();
+        eventually("both are known", is_out).await;
+    }
+    let mut inside = fleet.close_store().await;
+    let history =
+        "delete from pgleash.agents where name = 'other'; update pgleash.revision set latest = 3;
+        update pgleash.agents set revoked_at = null, revision = 3";
+    inside.run(history).await.ok();
+    fleet.reopen_store().await;
+    eventually("one is back", async || Wire::login(&proxy.endpoint(), &[]).await.is_ok()).await;
+    assert_eq!(others_refusal(proxy).await.unwrap(), "28000");
+    let revoked = "select string_agg(name, ' ') from pgleash.agents where revoked_at is not null";
+    assert_eq!(inside.run(revoked).await.value(), "other");
+}
+
+#[tokio::test]
+async fn a_backup_is_restored_under_running_proxies_and_revives_nobody() {
+    let fleet = Fleet::open(|config| config).await;
+    let proxy = &fleet.shop.proxy;
+    let [leaked, kept, _, _] = [(); 4].map(|()| Credential::from_cli(proxy, &["mint", "bot"]));
+    let (dsn, backup) = (fleet.store.owner.dsn(), proxy.folder().join("backup"));
+    Run::of(
+        Command::new(program("pg_dump")).args(["--format=custom", &dsn, "--file"]).arg(&backup),
+    )
+    .ok();
+    for name in [leaked.field("user"), "other"] {
+        proxy.cli(&["agent", "revoke", name]).ok();
+    }
+    for proxy in fleet.proxies() {
+        eventually("it is known", async || others_refusal(proxy).await.is_some()).await;
+    }
+    fleet.close_store().await.run("drop schema pgleash cascade").await.ok();
+    fleet.reopen_store().await;
+    eventually("an empty one is in use", async || kept.works(proxy).await == [false; 2]).await;
+
+    let restore = ["--clean", "--if-exists", "--single-transaction", "--dbname", &dsn];
+    let is_restored = async || {
+        Run::of(Command::new(program("pg_restore")).args(restore).arg(&backup)).succeeded()
+    };
+    // It may lose a deadlock with a proxy.
+    eventually("it is restored", is_restored).await;
+    eventually("the backup is in use", async || kept.works(proxy).await == [true; 2]).await;
+    let newcomer = Proxy::start(PGLEASH, &fleet.config).await;
+    for proxy in [proxy, &newcomer] {
+        assert_eq!(leaked.works(proxy).await, [false; 2]);
+        assert_eq!(others_refusal(proxy).await.unwrap(), "28000");
+    }
+}
+
+#[tokio::test]
+async fn spending_counts_once_whether_its_commit_or_the_answer_is_lost() {
+    let store = Postgres::shared().database().await;
+    let valve = Valve::before(store.owner.address).await;
+    let dsn = store.owner.at(valve.address);
+    let shop = shop(|it| it.state_store(&dsn).policy("budget = { rows = 1000 }")).await;
+    let mut wire = shop.wire().await;
+    let stored =
+        async || store.execute("select coalesce(sum(rows), 0) from pgleash.spending").await.value();
+    for (is_request, total) in [(true, "11"), (false, "22")] {
+        valve.hold_at(move |bytes, to_server| {
+            let word = if is_request { b"commit\0" } else { b"COMMIT\0" };
+            to_server == is_request && bytes.windows(7).any(|it| it == word)
+        });
+        wire.run("select * from numbers limit 10").await.ok();
+        valve.has_held().await;
+        valve.cut();
+        wire.run("select * from numbers limit 1").await.ok();
+        eventually("all is stored", async || stored().await == total).await;
+    }
 }

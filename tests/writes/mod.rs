@@ -10,7 +10,7 @@ mod doors;
 mod fleet;
 mod oracle;
 mod roles;
-mod valve;
+pub mod valve;
 
 use pgleash_harness::{Config, Database, Endpoint, Http, OTHER_TOKEN, Postgres, Proxy, Run};
 use serde_json::{Value, json};

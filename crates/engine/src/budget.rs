@@ -87,6 +87,17 @@ impl Account {
         self.0.lock().budget.time.map(|_| Stopwatch { account: self.clone(), charged: now })
     }
 
+    pub fn is_settled(&self) -> bool {
+        let books = self.0.lock();
+        books.sent == Amount::default() && books.unsent == Amount::default()
+    }
+
+    /// The store has what a failed settlement was to add.
+    pub fn confirm_sent(&self) {
+        let books = &mut *self.0.lock();
+        books.stored = books.stored + std::mem::take(&mut books.sent);
+    }
+
     pub fn begin_settlement(&self) -> Due {
         let books = &mut *self.0.lock();
         // `sent` still has what a failed settlement was to add.

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use pgleash_ledger::store::{Continuity, Store, StoreError};
+use pgleash_ledger::store::{Changes, Continuity, Store, StoreError};
 use pgleash_policy::Config;
 use tokio::time::{sleep, timeout};
 
@@ -59,10 +59,12 @@ impl Keeping {
 
     pub fn spawn(engine: &Arc<Engine>) {
         every(PERIOD, engine, |engine| async move { _ = engine.keeping.roster.run(&engine).await });
-        every(PERIOD, engine, |engine| async move {
-            engine.keeping.reviews.run(&engine).await.ok();
-            engine.store_sightings().await;
-        });
+        every(
+            PERIOD,
+            engine,
+            |engine| async move { _ = engine.keeping.reviews.run(&engine).await },
+        );
+        every(PERIOD, engine, |engine| async move { engine.store_sightings().await });
         every(PERIOD, engine, |engine| async move {
             if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
                 engine.settle_budgets().await;
@@ -96,22 +98,28 @@ fn every<F: Future<Output = ()> + Send + 'static>(
 fn read_roster(engine: &Engine, store: &mut Store) -> Result<(), StoreError> {
     let continuity = store.resume()?;
     let known = engine.directory.lock().roster.revision();
+    let mut news = Changes::default();
     if let Some(known) = known.filter(|_| continuity != Continuity::Replaced) {
-        let is_whole = continuity == Continuity::Interrupted;
-        let changes = store.changes_since(if is_whole { 0 } else { known })?;
-        if changes.revision >= known {
-            engine.directory.lock().take_up(changes, is_whole);
+        let changes = store.changes_since(known)?;
+        let is_sequel =
+            changes.revision == known || changes.revision > known && !store.is_another()?;
+        if is_sequel && continuity == Continuity::Unbroken {
+            engine.directory.lock().take_up(changes, false);
             return Ok(());
+        } else if is_sequel {
+            news = changes;
         }
     }
-    // A backup, or an empty store in place of a lost one, lacks the latest revocations.
-    let revocations = engine.directory.lock().roster.start_over();
-    revocations.write_to(store)?;
-    tracing::warn!(
-        "the state store has been replaced; the revocations known until now are in it again"
-    );
-    let changes = store.changes_since(0)?;
-    engine.directory.lock().take_up(changes, true);
+    // A backup, a standby that was behind, or an empty store in place of a lost one lacks the latest revocations.
+    let revocations = engine.directory.lock().roster.start_over(&news);
+    let mut whole = store.changes_since(0)?;
+    if revocations.write_to(store, &whole)? {
+        tracing::warn!(
+            "the state store has been replaced or set back; the revocations known until now are in it again"
+        );
+        whole = store.changes_since(0)?;
+    }
+    engine.directory.lock().take_up(whole, true);
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
@@ -11,7 +11,7 @@ use crate::error::{AuditError, Doing};
 
 /// A pipe that has room takes this much without blocking (`PIPE_BUF`).
 const PIECE: usize = 4096;
-/// Every statement waits meanwhile.
+/// For a whole line. Every statement waits meanwhile.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Echo {
@@ -29,7 +29,7 @@ impl Echo {
     pub fn send(&mut self, mut line: &[u8]) -> Result<(), AuditError> {
         let outcome = self.catch_up().and_then(|()| self.write(&mut line, PATIENCE));
         self.unsent.extend_from_slice(line);
-        outcome
+        outcome.map_err(|cause| AuditError::Unechoed(cause.into()))
     }
 
     /// Does not wait, so that while the stream is stalled statements are refused at once.
@@ -41,8 +41,10 @@ impl Echo {
     }
 
     fn write(&self, rest: &mut &[u8], patience: Duration) -> Result<(), AuditError> {
-        let patience = Timespec::try_from(patience).unwrap_or_default();
+        let mut began = None;
         while !rest.is_empty() {
+            let left = patience.saturating_sub(began.get_or_insert_with(Instant::now).elapsed());
+            let patience = Timespec::try_from(left).unwrap_or_default();
             let attempt =
                 || match poll(&mut [PollFd::new(&self.stream, PollFlags::OUT)], Some(&patience))? {
                     0 => Err(io::Error::new(io::ErrorKind::TimedOut, "nothing reads it")),

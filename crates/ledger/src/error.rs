@@ -8,6 +8,9 @@ use std::path::{Path, PathBuf};
 pub enum AuditError {
     #[error("cannot {action} {}: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    /// The line is in the file, and will reach the stream later.
+    #[error(transparent)]
+    Unechoed(Box<AuditError>),
     #[error("another pgleash process is using {}: stop it, or give this one its own state_dir", .0.display())]
     Locked(PathBuf),
     #[error("{0:?} cannot name an audit chain: use letters, digits, `-` and `_`")]
@@ -34,4 +37,9 @@ pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
     }
+}
+
+/// Whether the file has the line whose writing has ended so.
+pub(crate) fn is_in_file(outcome: &Result<(), AuditError>) -> bool {
+    matches!(outcome, Ok(()) | Err(AuditError::Unechoed(_)))
 }

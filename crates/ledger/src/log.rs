@@ -14,7 +14,7 @@ use crate::chain::Chain;
 use crate::checkpoint::Checkpoint;
 use crate::echo::Echo;
 use crate::entry::Item;
-use crate::error::AuditError;
+use crate::error::{AuditError, is_in_file};
 use crate::flood::Floods;
 use crate::record::{Outcome, Record};
 use crate::seal::Draft;
@@ -97,8 +97,8 @@ impl AuditLog {
         })
     }
 
-    /// Blocks for one write. On `Ok` the line has reached the operating system; on `Err` no part of it
-    /// is left in the log.
+    /// Blocks for one write. On `Ok` the line has reached the operating system; on `Err` none of it
+    /// is in the log, unless only the echo has failed.
     pub fn record(&self, record: &Record) -> Result<(), AuditError> {
         thread_local!(static DRAFT: RefCell<Draft> = RefCell::default());
         let result = DRAFT.with_borrow_mut(|draft| {
@@ -109,7 +109,7 @@ impl AuditLog {
             }
             result
         });
-        if result.is_err() {
+        if !is_in_file(&result) {
             self.unwritten.fetch_add(1, Relaxed);
         }
         result
@@ -160,7 +160,7 @@ impl AuditLog {
     }
 
     fn try_append(&self, draft: &mut Draft) -> bool {
-        self.with_active(|active| active.append(draft)).is_ok()
+        is_in_file(&self.with_active(|active| active.append(draft)))
     }
 
     /// Runs a write under the lock; how it ends decides `is_failing`.
@@ -189,8 +189,9 @@ impl AuditLog {
             let message = format!(
                 "the log could not be written for a time; records not written: {unwritten}"
             );
-            active.note(Outcome::Error, "unwritten", &message)?;
-            self.unwritten.fetch_sub(unwritten, Relaxed);
+            let noted = active.note(Outcome::Error, "unwritten", &message);
+            self.unwritten.fetch_sub(if is_in_file(&noted) { unwritten } else { 0 }, Relaxed);
+            noted?;
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub struct Args {
     /// The config that names the store; of its secrets only state_store is read
     #[arg(long, global = true, value_name = "FILE", default_value = DEFAULT_CONFIG)]
     config: PathBuf,
-    /// The folder that holds the store, in place of the config's
+    /// In place of the config's state_dir
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Print one JSON object

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use pgleash_connect::Network;
 use pgleash_engine::{Canceller, Engine};
 use pgwire::messages::cancel::CancelRequest;
 use pgwire::messages::startup::{BackendKeyData, SecretKey};
@@ -51,10 +52,10 @@ impl CancelKeys {
         }
     }
 
-    pub(crate) async fn cancel(&self, request: &CancelRequest, engine: &Engine) {
+    pub(crate) async fn cancel(&self, request: &CancelRequest, from: Network, engine: &Engine) {
         let key = request.secret_key.to_bytes();
         if request.pid == self.salt_key.process_id(&key) && !self.cancel_here(&key) {
-            engine.pass_on_cancel([DOOR, &key].concat()).await;
+            engine.pass_on_cancel([DOOR, &key].concat(), from).await;
         }
     }
 

@@ -22,37 +22,52 @@ pub(crate) struct Roster {
     by_token: HashMap<[u8; 32], Arc<StoredCredential>>,
     /// By user name.
     revoked_credentials: HashMap<String, Arc<StoredCredential>>,
-    /// The store has been replaced, and is yet to be told of the revocations.
+    /// The store may have been set back, and is yet to be told of the revocations.
     is_void: bool,
     /// It is too old to go by.
     pub is_doubted: bool,
 }
 
 pub(crate) struct Revocations {
-    agents: Vec<String>,
+    agents: HashSet<String>,
     /// Revoked or not.
     credentials: Vec<Arc<StoredCredential>>,
 }
 
 impl Revocations {
-    pub fn write_to(&self, store: &mut Store) -> Result<(), StoreError> {
+    /// Writes those that `stored` lacks, and returns whether there were any.
+    pub fn write_to(mut self, store: &mut Store, stored: &Changes) -> Result<bool, StoreError> {
+        for agent in stored.agents.iter().filter(|it| it.revoked_at.is_some()) {
+            self.agents.remove(&agent.name);
+        }
+        let by_user: HashMap<_, _> = stored.credentials.iter().map(|it| (&it.user, it)).collect();
+        self.credentials
+            .retain(|known| by_user.get(&known.user).is_some_and(|it| is_over(it, known)));
+        if self.agents.is_empty() && self.credentials.is_empty() {
+            return Ok(false);
+        }
         let (amendment, now) = (store.amend()?, Timestamp::now());
         for name in &self.agents {
             amendment.revoke_agent(name, now)?;
         }
         for known in &self.credentials {
-            let Some(stored) = amendment.credential(&known.user)? else { continue };
-            let is_over = match stored.token_sha256 == known.token_sha256 {
-                true => known.revoked_at.is_some(),
-                // A name gets a new credential only once the old one has been revoked.
-                false => stored.created_at < known.created_at,
-            };
-            if is_over {
+            if let Some(stored) = amendment.credential(&known.user)?.filter(|it| is_over(it, known))
+            {
                 amendment.put_credential(&StoredCredential { revoked_at: Some(now), ..stored })?;
             }
         }
-        amendment.commit()
+        amendment.commit().map(|()| true)
     }
+}
+
+/// Whether one that passes for valid in the store is known not to be.
+fn is_over(stored: &StoredCredential, known: &StoredCredential) -> bool {
+    stored.revoked_at.is_none()
+        && match stored.token_sha256 == known.token_sha256 {
+            true => known.revoked_at.is_some(),
+            // A name gets a new credential only once the old one has been revoked.
+            false => stored.created_at < known.created_at,
+        }
 }
 
 impl Roster {
@@ -61,11 +76,15 @@ impl Roster {
         (!self.is_void).then_some(self.revision)
     }
 
-    /// For a store that has been replaced. Returns what it must not forget.
-    pub fn start_over(&mut self) -> Revocations {
+    /// For a store that may have been set back. Returns what it must not forget, which leaves out
+    /// the agents of `news`: what it has learnt since this roster's revision.
+    pub fn start_over(&mut self, news: &Changes) -> Revocations {
         self.is_void = true;
+        for agent in news.agents.iter().filter(|it| it.revoked_at.is_none()) {
+            self.revoked.remove(&agent.name);
+        }
         Revocations {
-            agents: self.revoked.iter().cloned().collect(),
+            agents: self.revoked.clone(),
             credentials: self
                 .revoked_credentials
                 .values()
@@ -131,7 +150,9 @@ impl Directory {
     /// Under the lock that admits, so that no client comes in between.
     pub fn take_up(&mut self, changes: Changes, is_whole: bool) {
         if is_whole {
-            self.roster = Roster::default();
+            // A backup that is yet to be restored may have them as valid.
+            let revoked_credentials = std::mem::take(&mut self.roster.revoked_credentials);
+            self.roster = Roster { revoked_credentials, ..Roster::default() };
         }
         self.roster.is_doubted = false;
         let takes_away = is_whole

@@ -23,6 +23,7 @@ impl Directory {
         }
         self.members.retain(|who, member| {
             member.clients > 0
+                || member.agent.account.as_ref().is_some_and(|account| !account.is_settled())
                 || who.is_declared(&config)
                 || who.declaration(&config).is_ok() && now - member.last_used < AGENT_IDLE_TIMEOUT
         });

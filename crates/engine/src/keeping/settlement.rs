@@ -34,6 +34,9 @@ pub(super) fn settle(engine: &Engine, store: &mut Store) -> Result<(), StoreErro
     let news_since = if store.has_news()? { settled } else { None };
 
     let accounts = engine.directory.lock().accounts();
+    if store.has_spent_unanswered()? {
+        accounts.iter().for_each(|(_, account)| account.confirm_sent());
+    }
     let (mut entries, mut unknown, mut wholes) = (Vec::new(), Vec::new(), Vec::new());
     for (who, account) in &accounts {
         let (agent, tenant, due) = (&*who.agent, who.tenant.as_deref(), account.begin_settlement());

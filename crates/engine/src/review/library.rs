@@ -32,7 +32,8 @@ impl Library {
         let is_replaced = store.resume()? != Continuity::Unbroken;
         let known = self.shelves.read().revision;
         let (revision, mut changed) = store.reviews_since(known)?;
-        let starts_over = is_replaced || revision < known;
+        let starts_over =
+            is_replaced || revision < known || revision > known && store.is_another()?;
         if starts_over {
             changed = store.reviews_since(0)?.1;
         } else if changed.is_empty() {

@@ -39,10 +39,13 @@ impl Cancellable {
         }
     }
 
-    pub fn cancel(&self, key: u64, engine: &Engine) {
-        if !self.cancel_here(key) {
-            // A client uses no id twice, so it need not be held back.
-            drop(engine.pass_on_cancel([DOOR, &key.to_be_bytes()].concat()));
+    /// Only that of a session is passed on: without one, another client may use the id at any time.
+    pub fn cancel(&self, key: u64, agent_in_session: Option<&str>, engine: &Engine) {
+        if !self.cancel_here(key)
+            && let Some(agent) = agent_in_session
+        {
+            // A session uses no id twice, so its client need not be held back.
+            drop(engine.pass_on_cancel([DOOR, &key.to_be_bytes()].concat(), agent));
         }
     }
 

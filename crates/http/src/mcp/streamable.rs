@@ -54,7 +54,8 @@ pub(crate) async fn post(
         ("notifications/cancelled", None, Some(id)) => {
             // Since 2026-07-28 a client cancels by hanging up, and has no session to tell it apart.
             if !direct::is_current(&request.headers) {
-                hall.cancellable.cancel(key(id), &hall.engine);
+                let agent = session.as_ref().map(|_| &*visitor.agent);
+                hall.cancellable.cancel(key(id), agent, &hall.engine);
             }
             Ok(StatusCode::ACCEPTED.into_response())
         }

@@ -4,11 +4,8 @@ use std::time::Duration;
 
 use pgleash_policy::Config;
 
-use super::value::{Row, values};
+use super::value::values;
 use super::{Store, StoreError};
-
-/// A cancel that nobody has taken by then is void, so that it cannot hit a later statement.
-pub const CANCEL_LIFE: Duration = Duration::from_secs(2);
 
 /// The random key of this name, which the first process to ask makes: in the fleet's store, or
 /// else as a file in the state folder.
@@ -22,18 +19,25 @@ pub fn lasting_key(config: &Config, name: &str) -> Result<Vec<u8>, StoreError> {
 }
 
 impl Store {
-    pub fn post_cancels(&self, targets: &[Vec<u8>]) -> Result<(), StoreError> {
-        let runs = targets.iter().map(|target| values![&target[..]]).collect();
-        self.execute_each("insert into cancels values ($1)", runs)
+    /// Each is a target, and the time after which it is void.
+    pub fn post_cancels(&self, cancels: &[(Vec<u8>, Duration)]) -> Result<(), StoreError> {
+        let runs =
+            cancels.iter().map(|(target, life)| values![&target[..], life.as_millis() as i64]);
+        self.execute_each(
+            "insert into cancels values ($1, now() + $2 * interval '1 ms')",
+            runs.collect(),
+        )
     }
 
-    /// Those that any proxy has posted, and that are not void.
-    pub fn cancels(&self) -> Result<Vec<Vec<u8>>, StoreError> {
+    /// Those that any proxy has posted, each with the time that it has left.
+    pub fn cancels(&self) -> Result<Vec<(Vec<u8>, Duration)>, StoreError> {
         let sql = "with void as (
-                delete from cancels where ctid in (
-                    select ctid from cancels where sent_at <= now() - $1 * interval '1 ms' for update skip locked))
-            select target from cancels where sent_at > now() - $1 * interval '1 ms'";
-        self.select(sql, values![CANCEL_LIFE.as_millis() as i64], Row::take)
+                delete from cancels where ctid in (select ctid from cancels where void_at <= now() for update skip locked))
+            select target, (extract(epoch from max(void_at) - now()) * 1000)::bigint
+            from cancels where void_at > now() group by target";
+        self.select(sql, Vec::new(), |row| {
+            Ok((row.take()?, Duration::from_millis(row.take::<u32>()?.into())))
+        })
     }
 
     pub fn remove_cancels(&self, targets: &[Vec<u8>]) -> Result<(), StoreError> {

@@ -25,6 +25,7 @@ pub(super) trait Link: Send {
     /// For an error, with a leading space.
     fn place(&self) -> String;
     fn resume(&mut self) -> Result<Continuity, Fault>;
+    fn is_another(&mut self) -> Result<bool, Fault>;
     fn has_news(&mut self) -> Result<bool, Fault>;
     /// Runs the statement with each set of values, and gives the rows of each run.
     fn run(&self, sql: &str, runs: Vec<Vec<Value>>) -> Result<Vec<Vec<Row>>, Fault>;
@@ -32,6 +33,9 @@ pub(super) trait Link: Send {
     /// Whether the next writes must outlast a loss of power. Any write outlasts the process.
     fn set_durable(&self, is_durable: bool) -> Result<(), Fault>;
     fn roll_back(&self);
+    /// `None` where a commit that fails has surely failed.
+    fn transaction_id(&self) -> Result<Option<i64>, Fault>;
+    fn has_committed(&self, transaction: i64) -> Result<bool, Fault>;
     /// True for one connection at a time, of those that ask.
     fn claim_lead(&self) -> Result<bool, Fault>;
 }

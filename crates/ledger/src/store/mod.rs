@@ -13,6 +13,7 @@ mod spending;
 mod sqlite;
 mod value;
 
+use std::cell::Cell;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,7 +21,7 @@ use std::time::Duration;
 use pgleash_connect::{ConnectError, FileError};
 use pgleash_policy::Config;
 
-pub use fleet::{CANCEL_LIFE, lasting_key};
+pub use fleet::lasting_key;
 pub use link::Continuity;
 use link::Link;
 use postgres::Postgres;
@@ -69,6 +70,8 @@ enum Fault {
 
 pub struct Store {
     link: Box<dyn Link>,
+    /// The transaction of a settlement whose commit was not answered.
+    in_doubt: Cell<Option<i64>>,
 }
 
 impl Store {
@@ -93,13 +96,18 @@ impl Store {
         self.link.resume().map_err(|fault| self.error(fault))
     }
 
+    /// Whether a backup has been restored under the open connection since the last call.
+    pub fn is_another(&mut self) -> Result<bool, StoreError> {
+        self.link.is_another().map_err(|fault| self.error(fault))
+    }
+
     /// False only if no other connection has changed anything since the last call.
     pub fn has_news(&mut self) -> Result<bool, StoreError> {
         self.link.has_news().map_err(|fault| self.error(fault))
     }
 
     fn on(link: Result<impl Link + 'static, StoreError>) -> Result<Self, StoreError> {
-        Ok(Self { link: Box::new(link?) })
+        Ok(Self { link: Box::new(link?), in_doubt: Cell::default() })
     }
 
     fn error(&self, fault: Fault) -> StoreError {

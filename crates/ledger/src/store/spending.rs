@@ -107,7 +107,18 @@ impl Store {
             forget_at = case when spending.forget_at > $7 then spending.forget_at else $7 end";
         self.execute_each(sql, entries.iter().map(|entry| addition(entry, now)).collect())?;
         let found = read()?;
-        transaction.commit().map(|()| found)
+        self.in_doubt.set(self.link.transaction_id().map_err(|fault| self.error(fault))?);
+        transaction.commit()?;
+        self.in_doubt.set(None);
+        Ok(found)
+    }
+
+    /// Whether the last [`spend`](Self::spend) has failed, and has taken effect all the same. It tells once.
+    pub fn has_spent_unanswered(&self) -> Result<bool, StoreError> {
+        let Some(transaction) = self.in_doubt.get() else { return Ok(false) };
+        let has_spent = self.link.has_committed(transaction).map_err(|fault| self.error(fault))?;
+        self.in_doubt.set(None);
+        Ok(has_spent)
     }
 }
 

@@ -79,7 +79,12 @@ impl<S: Socket> Login<'_, S> {
             // Boxed, so that a silent socket does not cost the state of a login.
             Ok(Request::Login(startup)) => Box::pin(self.admit(&startup, seat)).await,
             Ok(Request::Cancel(request)) => {
-                Box::pin(self.logins.cancel_keys.cancel(&request, self.engine)).await;
+                Box::pin(self.logins.cancel_keys.cancel(
+                    &request,
+                    self.origin.network(),
+                    self.engine,
+                ))
+                .await;
                 Ok(None)
             }
             Err(rejection) => Err(self.report(&Visitor::default(), rejection)),

@@ -1,9 +1,11 @@
 -- Format 1. The tables that SQLite's format 3 has too mean the same, and have their columns in the same order.
 
 create table format (number bigint not null);
+create unique index on format ((true));
 insert into format values (0);
 
 create table revision (latest bigint not null);
+create unique index on revision ((true));
 insert into revision values (0);
 
 create table agents (
@@ -81,7 +83,7 @@ create index on proposals (due_at) where due_at is not null;
 create table keys (name text primary key, key bytea not null);
 
 -- Cancels on their way to the proxy that has the statement.
-create unlogged table cancels (target bytea not null, sent_at timestamptz not null default now());
+create unlogged table cancels (target bytea not null, void_at timestamptz not null);
 
 -- With no policy only the owner sees a row, and not a member of pg_read_all_data.
 alter table agents enable row level security;

@@ -15,7 +15,7 @@ use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::link::{Continuity, Link, Writing};
-use super::value::{Row, Value};
+use super::value::{Column, Row, Value, values};
 use super::{Fault, StoreError};
 use session::Session;
 
@@ -46,10 +46,13 @@ impl Postgres {
         let dsn = Dsn::resolve(&self.dsn, None)?;
         self.place = format!(" at {dsn}");
         let session = Session::open(dsn)?;
-        let identity = session.call(|client| async move { set_up::set_up(&client).await })?;
+        session.call(|client| async move { set_up::set_up(&client).await })?;
         self.session = Some(session).into();
-        let is_same = std::mem::replace(&mut self.identity, identity) == self.identity;
-        Ok(if is_same { Continuity::Interrupted } else { Continuity::Replaced })
+        Ok(if self.is_another()? { Continuity::Replaced } else { Continuity::Interrupted })
+    }
+
+    fn single<T: Column>(&self, sql: &str, values: Vec<Value>) -> Result<T, Fault> {
+        self.run(sql, vec![values])?.into_iter().flatten().next().ok_or(Fault::Damaged)?.take()
     }
 
     fn call<T, F>(&self, work: impl FnOnce(Arc<Client>) -> F) -> Result<T, Fault>
@@ -84,6 +87,12 @@ impl Link for Postgres {
         self.connect().inspect_err(|fault| self.setback = Some((Instant::now(), fault.to_string())))
     }
 
+    fn is_another(&mut self) -> Result<bool, Fault> {
+        let sql = "select oid || '/' || 'revision'::regclass::oid from pg_database where datname = current_database()";
+        let identity = self.single(sql, Vec::new())?;
+        Ok(std::mem::replace(&mut self.identity, identity) != self.identity)
+    }
+
     fn has_news(&mut self) -> Result<bool, Fault> {
         Ok(true)
     }
@@ -112,11 +121,24 @@ impl Link for Postgres {
         self.batch("rollback").ok();
     }
 
+    fn transaction_id(&self) -> Result<Option<i64>, Fault> {
+        self.single("select pg_current_xact_id()::text::bigint", Vec::new())
+    }
+
+    /// After a failover it may be one that this server has not come to yet.
+    fn has_committed(&self, transaction: i64) -> Result<bool, Fault> {
+        let sql = "select case when id < pg_current_xact_id() then pg_xact_status(id) end from cast($1::text as xid8) id";
+        match self.single::<Option<String>>(sql, values![transaction])?.as_deref() {
+            Some("in progress") => {
+                Err(Fault::Postgres("an earlier commit has not ended yet".into()))
+            }
+            status => Ok(status == Some("committed")),
+        }
+    }
+
     fn claim_lead(&self) -> Result<bool, Fault> {
-        let sql = "select pg_try_advisory_lock('reviews'::regclass::oid::bigint)";
-        self.call(
-            move |client| async move { Ok(client.query_typed_one(sql, &[]).await?.try_get(0)?) },
-        )
+        let sql = "select pg_try_advisory_lock('reviews'::regclass::oid::bigint)::int::bigint";
+        Ok(self.single::<i64>(sql, Vec::new())? == 1)
     }
 }
 

@@ -13,10 +13,9 @@ const FORMAT: i64 = MIGRATIONS.len() as i64;
 const SETTINGS: &str = "set search_path = pgleash; set row_security = off; set jit = off;
     set default_transaction_isolation = 'read committed';
     set idle_in_transaction_session_timeout = '3s'; set idle_session_timeout = '2min';
-    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
+    select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') in ('off', 'local')";
 
-/// Returns the store's identity.
-pub(super) async fn set_up(client: &Client) -> Result<String, Fault> {
+pub(super) async fn set_up(client: &Client) -> Result<(), Fault> {
     client
         .batch_execute(&format!("set statement_timeout = {}; {SETTINGS}", PATIENCE.as_millis()))
         .await?;
@@ -33,11 +32,9 @@ pub(super) async fn set_up(client: &Client) -> Result<String, Fault> {
         migrate(client).await?;
     }
     match format(client).await? {
-        FORMAT => {}
-        later => return Err(Fault::Later(later)),
+        FORMAT => Ok(()),
+        later => Err(Fault::Later(later)),
     }
-    let sql = "select oid || '/' || 'revision'::regclass::oid from pg_database where datname = current_database()";
-    Ok(client.query_typed_one(sql, &[]).await?.try_get(0)?)
 }
 
 /// The catalog is read as a table, since its cache may not have heard of another's commit yet.

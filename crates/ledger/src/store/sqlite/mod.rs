@@ -48,6 +48,10 @@ impl Link for Sqlite {
         Ok(Continuity::Replaced)
     }
 
+    fn is_another(&mut self) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
     fn has_news(&mut self) -> Result<bool, Fault> {
         let version = self.connection.pragma_query_value(None, "data_version", |row| row.get(0))?;
         Ok(self.data_version.replace(version) != Some(version))
@@ -78,6 +82,14 @@ impl Link for Sqlite {
 
     fn roll_back(&self) {
         self.connection.execute_batch("rollback").ok();
+    }
+
+    fn transaction_id(&self) -> Result<Option<i64>, Fault> {
+        Ok(None)
+    }
+
+    fn has_committed(&self, _: i64) -> Result<bool, Fault> {
+        Ok(false)
     }
 
     /// A state folder has one proxy.
