@@ -1,5 +1,6 @@
 //! From the start of the process to the start of a session.
 
+mod drain;
 mod encoding;
 mod http;
 pub mod passwords;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use pgleash_harness::{Config, Postgres, Proxy, Run, Wire, eventually, program};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 
 use super::{assert_serves, config, limited_proxy, proxy};
 use crate::PGLEASH;
@@ -130,8 +130,8 @@ async fn a_signal_lets_statements_finish() {
         signal(&proxy, stop);
         assert_eq!(idle.replies().await.code(), Some("57P01"));
         assert_eq!(proxy.get("/readyz").await.0, 503);
-        let address = proxy.endpoint().address;
-        eventually("the door closes", async || TcpStream::connect(address).await.is_err()).await;
+        let refusal = Wire::login(&proxy.endpoint(), &[]).await.err().unwrap();
+        assert_eq!(refusal.code, "57P03");
 
         holder.run("rollback").await.ok();
         assert_eq!(busy.replies().await.rows(), [["7"]]);

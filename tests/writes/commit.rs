@@ -413,3 +413,20 @@ async fn a_trigger_is_heard_unless_it_could_quote_a_hidden_column() {
         assert_says(&error["message"], words);
     }
 }
+
+#[tokio::test]
+async fn a_drain_lets_a_write_that_has_started_commit() {
+    let mut scene = Scene::open(|config| config.set(WRITES, "lock_timeout = '14s'")).await;
+    let mut holder = scene.db.admin.wire().await;
+    holder.run("begin; lock tickets in exclusive mode").await.ok();
+    let http = scene.acme();
+    let (written, ()) = tokio::join!(http.ok("propose_and_commit", json!({"sql": CLOSE})), async {
+        wait_for_backends(&scene.db, 1, "wait_event_type = 'Lock'").await;
+        scene.proxy.terminate();
+        tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+        holder.run("rollback").await.ok();
+    });
+    assert_eq!(written["state"], "committed");
+    assert_eq!(scene.proxy.wait().await.code(), Some(0));
+    assert_eq!(scene.status().await, "closed");
+}

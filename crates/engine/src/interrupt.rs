@@ -20,6 +20,8 @@ pub(crate) enum Request {
     Close = 4,
     /// Take up the config that has been reloaded.
     Reload = 8,
+    /// Beside `Drain`: begin no transaction, though the client has sent it.
+    Leave = 16,
 }
 
 #[derive(Default)]

@@ -14,6 +14,7 @@ mod console;
 mod control;
 mod conversation;
 mod directory;
+mod drain;
 mod encoding;
 mod engine;
 mod failure;

@@ -94,16 +94,6 @@ impl Engine {
         self.directory.lock().is_closing
     }
 
-    /// Closes each session as its transaction ends, and after `grace` all that are left.
-    pub async fn shutdown(&self, grace: Duration) {
-        self.close_to_clients(Request::Drain);
-        let deserted = self.until(|directory| directory.clients.is_empty());
-        if tokio::time::timeout(grace, deserted).await.is_err() {
-            self.close_to_clients(Request::Close);
-            tokio::time::sleep(LAST_CALL).await;
-        }
-    }
-
     /// Returns when the process may end.
     pub async fn shutdown_in(&self, mode: Shutdown) {
         self.begin_shutdown(mode);
@@ -112,7 +102,7 @@ impl Engine {
             Shutdown::WaitForServers => self.until(Directory::turn_away_waiters).await,
             Shutdown::Immediate => {}
         }
-        self.close_to_clients(Request::Close);
+        self.directory.lock().clients.values().for_each(|it| it.interrupt.raise(Request::Close));
         self.directory.lock().consoles.values().for_each(|it| it.interrupt.raise(Request::Drain));
         let gone =
             self.until(|directory| directory.clients.is_empty() && directory.consoles.is_empty());
@@ -134,12 +124,6 @@ impl Engine {
         directory.is_closing = true;
         directory.is_paused |= mode == Shutdown::WaitForServers;
         directory.apply_pauses();
-    }
-
-    fn close_to_clients(&self, request: Request) {
-        let mut directory = self.directory.lock();
-        directory.is_closing = true;
-        directory.clients.values().for_each(|client| client.interrupt.raise(request));
     }
 }
 

@@ -47,6 +47,8 @@ pub(crate) struct Connection {
     pub router: Router,
     /// Turns true when the process is about to end, which then waits for those who subscribed.
     pub closing: watch::Sender<bool>,
+    /// Clients are to take their next request elsewhere.
+    pub is_draining: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -98,10 +100,11 @@ impl Connection {
         let (client, router) = (Arc::new(client), TowerToHyperService::new(self.router));
         let service = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(Arc::clone(&client));
-            let (response, client) = (router.call(request), &client);
+            let (response, client, is_draining) =
+                (router.call(request), &client, &self.is_draining);
             async move {
                 let Ok(mut response) = response.await;
-                if !client.is_known.load(Relaxed) {
+                if !client.is_known.load(Relaxed) || is_draining.load(Relaxed) {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(response)

@@ -1,5 +1,6 @@
 //! The HTTP door: its terms, which a reload replaces, and its routes.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -20,9 +21,6 @@ use crate::origin::{self, Origins};
 use crate::tokens::{TokenError, Tokens};
 use crate::{console, health, json, operator, reply, reviews};
 
-/// For answers that are made, but not yet sent, when the process ends.
-const LAST_ANSWERS: Duration = Duration::from_secs(2);
-
 #[derive(Debug, thiserror::Error)]
 pub enum DoorError {
     #[error(transparent)]
@@ -36,6 +34,7 @@ pub enum DoorError {
 pub struct Door {
     terms: Arc<ArcSwap<Terms>>,
     closing: watch::Sender<bool>,
+    is_draining: Arc<AtomicBool>,
 }
 
 /// What the door takes from a config.
@@ -74,7 +73,11 @@ impl Terms {
 
 impl Door {
     pub fn new(terms: Terms) -> Self {
-        Self { terms: ArcSwap::from_pointee(terms).into(), closing: watch::Sender::new(false) }
+        Self {
+            terms: ArcSwap::from_pointee(terms).into(),
+            closing: watch::Sender::new(false),
+            is_draining: Arc::default(),
+        }
     }
 
     /// Holds for every request from now on, on open connections too.
@@ -94,14 +97,20 @@ impl Door {
             let stranger = listener.accept().await;
             let tls = self.terms.load().tls.clone().filter(|_| !listener.is_local());
             let (router, closing) = (router.clone(), self.closing.clone());
-            tokio::spawn(Connection { tls, router, closing }.receive(stranger));
+            let is_draining = Arc::clone(&self.is_draining);
+            tokio::spawn(Connection { tls, router, closing, is_draining }.receive(stranger));
         }
     }
 
-    /// Ends once the answers under way are sent.
-    pub async fn close(&self) {
+    /// Each answer from now on ends its connection, so that no request crosses the last close.
+    pub fn drain(&self) {
+        self.is_draining.store(true, Relaxed);
+    }
+
+    /// Ends once the answers under way are sent, or after `patience`.
+    pub async fn close(&self, patience: Duration) {
         self.closing.send_replace(true);
-        tokio::time::timeout(LAST_ANSWERS, self.closing.closed()).await.ok();
+        tokio::time::timeout(patience, self.closing.closed()).await.ok();
     }
 }
 

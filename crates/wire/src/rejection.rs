@@ -50,6 +50,9 @@ pub(crate) enum Rejection {
     Options,
     #[error("pgleash: a reload has changed the terms of this login; connect again")]
     Superseded,
+    /// In Postgres's words and under its SQLSTATE, on which drivers try their next host.
+    #[error("pgleash: the database system is shutting down")]
+    Draining,
     /// Why the auth query gave no answer.
     #[error("{0}")]
     Lookup(String),
@@ -75,6 +78,7 @@ impl Rejection {
             Self::Password(_) | Self::Sasl(_) | Self::Token(_) => "28P01",
             Self::NoForcedUser | Self::Lookup(_) | Self::Superseded => "08004",
             Self::Replication => "42501",
+            Self::Draining => "57P03",
             Self::Option(_) | Self::Options => "42601",
             Self::NotUtf8(_) => "22021",
         }

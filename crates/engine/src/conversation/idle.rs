@@ -52,6 +52,13 @@ impl Conversation {
         }
     }
 
+    /// Closing would cut short no transaction and no cursor.
+    pub(super) fn holds_nothing(&self) -> bool {
+        self.phase == Phase::Open
+            && self.transaction.since.is_none()
+            && self.pins.iter().next().is_none()
+    }
+
     fn idle_limit(&self) -> Option<Duration> {
         self.access.pooling.client_idle_timeout.filter(|limit| !limit.is_zero())
     }
@@ -66,10 +73,7 @@ impl Conversation {
         let is_sent = self.client.poll_send(context)?.is_ready();
         let interrupt = self.access.interrupt();
         interrupt.listen(context);
-        let is_at_rest = is_sent && self.phase == Phase::Open && self.transaction.since.is_none();
-        let must_drain =
-            is_at_rest && interrupt.is_raised(Request::Drain) && self.client.next_tag().is_none();
-        if must_drain || interrupt.is_raised(Request::Close) {
+        if interrupt.is_raised(Request::Close) {
             return Poll::Ready(Err(Halt::Closed(Some(interrupt.farewell()))));
         }
         if interrupt.is_raised(Request::Reload) {
@@ -77,6 +81,12 @@ impl Conversation {
         }
         if self.client.has_room() && (!had_room || self.client.poll_receive(context)?.is_ready()) {
             return Poll::Ready(Ok(false));
+        }
+        // Only now, so that a statement which has reached the socket is still answered.
+        let is_dismissed = interrupt.is_raised(Request::Leave)
+            || interrupt.is_raised(Request::Drain) && self.client.next_tag().is_none();
+        if is_dismissed && is_sent && self.holds_nothing() {
+            return Poll::Ready(Err(Halt::Closed(Some(interrupt.farewell()))));
         }
         // As in Postgres, a cancel that finds nothing to stop is forgotten.
         interrupt.take(Request::Cancel);
@@ -183,6 +193,6 @@ impl Conversation {
             reason.encode("FATAL", self.encoding, self.client.output());
             self.client.release();
         }
-        self.client.linger().await;
+        self.client.linger(self.access.interrupt()).await;
     }
 }

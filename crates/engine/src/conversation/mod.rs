@@ -161,6 +161,12 @@ impl Conversation {
         // A flood of messages that need no backend must not keep the thread.
         tokio::task::coop::consume_budget().await;
         self.subject = Subject::None;
+        if self.access.interrupt().is_raised(Request::Leave)
+            && !self.tally.is_in_batch()
+            && self.holds_nothing()
+        {
+            return Err(Halt::Closed(Some(self.access.interrupt().farewell())));
+        }
         if let Some(bytes) =
             self.client.bulk_at_hand().filter(|_| self.attempt.next_tag().is_none())
         {

@@ -21,6 +21,10 @@ impl Tally {
         Self { rested: Instant::now(), batch: None, transaction: None, sent: 0 }
     }
 
+    pub fn is_in_batch(&self) -> bool {
+        self.batch.is_some()
+    }
+
     pub fn start(&mut self, now: Instant) {
         self.batch.get_or_insert(now);
     }

@@ -54,6 +54,8 @@ pub(crate) struct Directory {
     pub is_killed: bool,
     /// Only the console admits new clients.
     pub is_closing: bool,
+    /// It is closing, and the doors are open for the sake of those inside.
+    pub is_draining: bool,
 }
 
 /// An agent as it acts for one tenant, and its use.
@@ -85,6 +87,7 @@ impl Directory {
             is_paused: false,
             is_killed: false,
             is_closing: false,
+            is_draining: false,
         }
     }
 

@@ -13,12 +13,14 @@ use bytes::{Buf, Bytes, BytesMut};
 use pgleash_connect::Stream;
 use pgleash_policy::Listen;
 use pgleash_upstream::relay::{Link, frame};
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
 
 use super::message;
 use crate::Failure;
 use crate::bulk::BULK_BYTES;
 use crate::call::Collector;
+use crate::interrupt::{Interrupt, Request};
 
 /// An idle client keeps buffers up to this size.
 const SMALL: usize = 1024;
@@ -203,9 +205,34 @@ impl Client {
         Ok(())
     }
 
-    /// Sends what is released, if the client takes it soon.
-    pub async fn linger(&mut self) {
-        tokio::time::timeout(LINGER, poll_fn(|context| self.poll_send(context))).await.ok();
+    /// Sends what is released, if the client takes it soon. One that is drained may take its time.
+    pub async fn linger(&mut self, interrupt: &Interrupt) {
+        if interrupt.is_raised(Request::Drain) {
+            tokio::select! {
+                _ = self.see_off() => return,
+                _ = interrupt.closed() => {}
+            }
+        }
+        timeout(LINGER, poll_fn(|context| self.poll_send(context))).await.ok();
+    }
+
+    /// Closing over a statement that has crossed the goodbye would reset the connection, and lose
+    /// the end of the answer before it. So the client is left to close first.
+    async fn see_off(&mut self) -> Result<(), Gone> {
+        poll_fn(|context| self.ignore_input(context).map(|()| self.poll_send(context))?).await?;
+        if let Peer::Socket(stream) = &mut self.peer {
+            stream.shutdown().await.map_err(|_| Gone)?;
+        }
+        let closed = poll_fn(|context| self.ignore_input(context).map(|()| Poll::Pending)?);
+        timeout(LINGER, closed).await.unwrap_or(Ok(()))
+    }
+
+    fn ignore_input(&mut self, context: &mut Context) -> Result<(), Gone> {
+        loop {
+            self.input.clear();
+            let Poll::Ready(received) = self.poll_receive(context) else { return Ok(()) };
+            received?;
+        }
     }
 
     /// Gives back the memory that a large statement or result took.

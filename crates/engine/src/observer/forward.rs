@@ -67,6 +67,17 @@ impl Observer {
     }
 
     async fn request(&mut self, message: &Bytes) -> Result<bool, End> {
+        if self.access.interrupt().is_raised(Request::Leave)
+            && !self.conduit.is_in_batch()
+            && matches!(message[0], b'Q' | b'P' | b'B' | b'F')
+        {
+            if self.is_between_transactions() {
+                return Err(self.access.interrupt().farewell().into());
+            } else if !self.conduit.is_answered() {
+                // The answers will say whether it belongs to an open transaction.
+                return Ok(false);
+            }
+        }
         if self.conduit.is_answered() {
             // A cancel in flight would hit this statement.
             if self.cancel.is_some() {

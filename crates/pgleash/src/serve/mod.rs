@@ -37,6 +37,8 @@ use signals::Signals;
 use trial::Credential;
 
 pub const DEFAULT_CONFIG: &str = "pgleash.toml";
+/// For answers that are made, but not yet sent, when the process ends.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
 /// For threads that are blocked when all else has ended.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
@@ -114,7 +116,7 @@ impl Launch {
         let _pidfile = self.config.pidfile.as_deref().map(Pidfile::claim).transpose()?;
         let audit = Arc::new(self.open_audit()?);
         let outcome = runtime.block_on(self.serve(Arc::clone(&audit), logging, signals));
-        // Sessions that outlasted the grace end here, so the last checkpoint covers their lines.
+        // Sessions that outlasted the drain end here, so the last checkpoint covers their lines.
         runtime.shutdown_timeout(LAST_WAIT);
         audit.tick();
         outcome
@@ -154,8 +156,8 @@ impl Launch {
         let accepting = doors.clone().serve(listeners, &engine)?;
         tokio::spawn(checkup::watch(Arc::clone(&engine)));
         systemd::ready();
-        running.until_stopped(accepting).await;
-        doors.http.close().await;
+        running.until_stopped(accepting, &doors.http).await;
+        doors.http.close(LAST_ANSWERS).await;
         engine.settle_budgets().await;
         Ok(())
     }

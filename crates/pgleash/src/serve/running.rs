@@ -7,14 +7,15 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use pgleash_engine::{Engine, Failure, Operator, Shutdown};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 use super::doors::Accepting;
 use super::reload::{Change, Changes};
 use super::signals::{Signal, Signals};
 use super::systemd;
 
-/// For statements under way when `serve` gets a signal.
-const GRACE: Duration = Duration::from_secs(10);
+/// From the signal, for HTTP clients that are slow to take their answers.
+const ANSWERS_UNTIL: Duration = Duration::from_secs(60);
 
 pub(super) struct Running {
     engine: Arc<Engine>,
@@ -63,7 +64,11 @@ impl Running {
         Self { engine, changes, signals, shutdowns, is_lane, stopping: None }
     }
 
-    pub(super) async fn until_stopped(mut self, mut accepting: Accepting) {
+    pub(super) async fn until_stopped(
+        mut self,
+        mut accepting: Accepting,
+        http: &pgleash_http::Door,
+    ) {
         loop {
             let stop = tokio::select! {
                 signal = self.signals.next() => self.on_signal(signal),
@@ -72,20 +77,16 @@ impl Running {
             };
             let Some(stop) = stop else { continue };
             systemd::stopping();
-            accepting.tcp.shutdown().await;
             let engine = Arc::clone(&self.engine);
             self.stopping = Some(match stop {
                 Stop::In(Shutdown::Immediate) if self.stopping.is_some() => return,
-                // The Unix socket stays open for the console.
-                Stop::In(mode) => async move { engine.shutdown_in(mode).await }.boxed(),
-                Stop::Drain => {
-                    accepting.unix.shutdown().await;
-                    async move {
-                        engine.shutdown(GRACE).await;
-                        engine.abandoned_work_stopped().await
-                    }
-                    .boxed()
+                Stop::In(mode) => {
+                    // The Unix socket stays open for the console.
+                    accepting.tcp.shutdown().await;
+                    async move { engine.shutdown_in(mode).await }.boxed()
                 }
+                // A cancel request comes on a new connection, so the listeners stay.
+                Stop::Drain => drain(engine, http.clone()).boxed(),
             });
         }
         tracing::info!("stopped");
@@ -154,4 +155,12 @@ impl Running {
         }
         self.engine.record_signal(signal, outcome);
     }
+}
+
+async fn drain(engine: Arc<Engine>, http: pgleash_http::Door) {
+    let began = Instant::now();
+    http.drain();
+    engine.drain().await;
+    let answered = http.close(ANSWERS_UNTIL.saturating_sub(began.elapsed()));
+    tokio::join!(answered, engine.abandoned_work_stopped());
 }

@@ -115,6 +115,9 @@ impl<S: Socket> Login<'_, S> {
         seat.has_spoken();
         let mut visitor = self.origin.visitor(startup.user(), startup.database());
         self.log_attempt(&visitor);
+        if self.engine.is_draining() && !self.engine.is_console(&visitor.database) {
+            return Err(self.report(&visitor, Rejection::Draining));
+        }
         if let Some(counteroffer) = startup.counteroffer() {
             self.channel.queue(&counteroffer)?;
         }

@@ -213,6 +213,12 @@ impl<T: Clone> Conduit<T> {
         self.is_answered() && !self.in_batch && !self.skipping && !self.copy.has_strays()
     }
 
+    /// Messages have been passed on whose Sync is still to come.
+    pub fn is_in_batch(&self) -> bool {
+        let is_open = |last: &Expected<T>| !matches!(last.request, Request::Query | Request::Sync);
+        self.expected.back().map_or(self.in_batch, is_open)
+    }
+
     /// As of the last ReadyForQuery.
     pub fn status(&self) -> u8 {
         self.status
