@@ -15,6 +15,7 @@ mod init;
 mod lane;
 mod mcp;
 mod metrics;
+mod monitoring;
 mod provision;
 mod proxy;
 mod review;

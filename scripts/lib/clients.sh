@@ -12,6 +12,7 @@ install_clients() {
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     has javac || missing+=(default-jdk-headless)
     has chromium || missing+=(chromium)
+    has promtool || missing+=(prometheus)
     [[ -f $jdbc_jar ]] || missing+=(libpostgresql-jdbc-java)
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 

@@ -193,6 +193,13 @@ async fn each_credential_leads_to_its_own_database_and_idle_tenants_hold_no_conn
             .await;
     }
 
+    let metrics = fleet.proxy.get("/metrics").await.1;
+    assert!(
+        metrics.contains(r#"{database="shop",door="wire",outcome="ok",rule=""} 6"#),
+        "{metrics}"
+    );
+    assert!(TENANTS.iter().all(|tenant| !metrics.contains(tenant)), "{metrics}");
+
     for database in ["shop/globex", &format!("{}globex", fleet.prefix)] {
         assert_eq!(
             Wire::login(&fleet.proxy.endpoint().in_database(database), &[])

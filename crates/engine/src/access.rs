@@ -147,7 +147,14 @@ impl Access {
     /// For what a client can cause without limit: the audit log counts it instead of listing it.
     pub fn write_flood(&self, record: &Record) {
         self.status().note(record);
+        self.registration.client.meter.count(record);
         self.engine().audit.record_flood(record);
+    }
+
+    pub fn end_pool_wait(&self) {
+        if let Some(waited) = self.status().stop_waiting() {
+            self.registration.client.meter.pool_waits.observe(waited);
+        }
     }
 
     pub fn log_closing(&self, reason: &str) {

@@ -158,23 +158,20 @@ fn byline(Principal { agent, tenant, .. }: &Principal) -> Arc<str> {
 pub(crate) fn over_call_rate(policy: &Policy, wait: Duration) -> Failure {
     let limit = policy.mcp.queries_per_minute;
     let what = format!("this agent is over its {limit} tool calls a minute");
-    too_fast("mcp.queries_per_minute", what, wait)
+    Failure::too_fast("mcp.queries_per_minute", what, wait)
 }
 
 pub(crate) fn over_query_rate(policy: &Policy, wait: Duration) -> Failure {
     let limit = policy.queries_per_minute;
-    too_fast("queries_per_minute", format!("this agent is over its {limit} queries a minute"), wait)
+    Failure::too_fast(
+        "queries_per_minute",
+        format!("this agent is over its {limit} queries a minute"),
+        wait,
+    )
 }
 
 pub(crate) fn over_audit_rate(policy: &Policy, wait: Duration) -> Failure {
     let limit = policy.audit_bytes_per_minute.display().si();
     let what = format!("this agent has sent over {limit} of statements in a minute");
-    too_fast("audit_bytes_per_minute", what, wait)
-}
-
-fn too_fast(rule: &'static str, what: String, wait: Duration) -> Failure {
-    let seconds = (wait.as_secs_f64() * 10.0).ceil().max(1.0) / 10.0;
-    Failure::refusal("53400", rule, format!("{what} ({rule})"))
-        .hint(format!("Try again in {seconds} s."))
-        .until(wait)
+    Failure::too_fast("audit_bytes_per_minute", what, wait)
 }

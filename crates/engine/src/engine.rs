@@ -14,6 +14,7 @@ use pgleash_upstream::UpstreamError;
 use crate::directory::Directory;
 use crate::identity::Issuers;
 use crate::keeping::Keeping;
+use crate::monitoring::Monitoring;
 use crate::review::Library;
 use crate::write::{Docket, sweep};
 use crate::{Operator, Visitor};
@@ -33,6 +34,7 @@ pub struct Engine {
     pub(crate) keeping: Keeping,
     pub(crate) library: Library,
     pub(crate) docket: Docket,
+    pub(crate) monitoring: Monitoring,
     reloading: tokio::sync::Mutex<()>,
 }
 
@@ -58,6 +60,7 @@ impl Engine {
             keeping: Keeping::open(&config)?,
             library: Library::default(),
             docket: Docket::open(&config)?,
+            monitoring: Monitoring::new(),
             reloading: tokio::sync::Mutex::new(()),
         });
         Keeping::read_all(&engine).await.map_err(StartError::Roster)?;
@@ -128,12 +131,10 @@ impl Engine {
     pub fn record_failed_login(&self, visitor: &Visitor, rule: &str) {
         let peer = visitor.peer.map(|peer| peer.to_string());
         let record = visitor.record(peer.as_deref());
-        self.audit.record_flood(&Record {
-            event: Event::Login,
-            outcome: Outcome::Refused,
-            rule: Some(rule),
-            ..record
-        });
+        let record =
+            Record { event: Event::Login, outcome: Outcome::Refused, rule: Some(rule), ..record };
+        self.monitoring.logins.count(visitor.door, &record);
+        self.audit.record_flood(&record);
     }
 
     /// Polling keeps the sessions from having to tell anyone of each change in their state.

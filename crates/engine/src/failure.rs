@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::BytesMut;
 use pgleash_gate::Refusal;
 use pgleash_ledger::{Outcome, Record};
-use pgleash_upstream::UpstreamError;
 use pgleash_upstream::relay::{Cap, Report};
+use pgleash_upstream::{Pressure, UpstreamError};
 
 use crate::Encoding;
 
@@ -110,6 +110,39 @@ impl Failure {
         let waited = humantime::format_duration(waited);
         let message = format!("the operator has paused the database; waited {waited} (paused)");
         Self::refusal("53300", "paused", message).hint("Try again shortly.")
+    }
+
+    pub(crate) fn too_fast(rule: &'static str, what: String, wait: Duration) -> Self {
+        let seconds = (wait.as_secs_f64() * 10.0).ceil().max(1.0) / 10.0;
+        Self::refusal("53400", rule, format!("{what} ({rule})"))
+            .hint(format!("Try again in {seconds} s."))
+            .until(wait)
+    }
+
+    /// A line that has stood for so long takes about as long to clear; replay outruns the clock.
+    fn under_pressure(pressure: Pressure) -> Self {
+        let (rule, cause, wait) = match pressure {
+            Pressure::PoolWait(waited) => (
+                "pool_wait",
+                format!(
+                    "{pressure}, and this agent has statements that have waited for {} s",
+                    waited.as_secs()
+                ),
+                waited,
+            ),
+            Pressure::ReplicaLag(lag) => (
+                "replica_lag",
+                format!(
+                    "{pressure}, by {} s, and this agent has its share of statements running there",
+                    lag.as_secs()
+                ),
+                lag / 2,
+            ),
+        };
+        let failure = Self::too_fast(rule, cause, wait.max(Duration::from_secs(1)));
+        let hint =
+            format!("{} Run fewer statements at once.", failure.advice().unwrap_or_default());
+        failure.hint(hint)
     }
 
     pub(crate) fn timeout(rule: &'static str, what: &str, limit: Duration) -> Self {
@@ -338,6 +371,8 @@ impl Failure {
                     | "mcp.queries_per_minute"
                     | "audit_bytes_per_minute"
                     | "max_connections"
+                    | "pool_wait"
+                    | "replica_lag"
                     | "audit"
             )
         )
@@ -387,6 +422,9 @@ impl From<Refusal> for Failure {
 
 impl From<UpstreamError> for Failure {
     fn from(error: UpstreamError) -> Self {
-        Self::postgres(error.code(), error.for_client())
+        match error {
+            UpstreamError::Pressure(pressure) => Self::under_pressure(pressure),
+            _ => Self::postgres(error.code(), error.for_client()),
+        }
     }
 }

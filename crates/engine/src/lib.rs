@@ -23,6 +23,7 @@ mod frontend;
 mod identity;
 mod interrupt;
 mod keeping;
+mod monitoring;
 mod observer;
 mod operator;
 mod principal;
@@ -54,6 +55,7 @@ pub use identity::{
     Outcome as ActOutcome, Registrar, Unidentified,
 };
 pub use interrupt::Canceller;
+pub use monitoring::METRICS_CONTENT_TYPE;
 pub use operator::{Operator, Shutdown};
 pub use pgleash_ledger::store::{StoreError, lasting_key};
 pub use pgleash_upstream::{BackendFigures, BackendState};

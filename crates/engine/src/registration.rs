@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use crate::agent::Agent;
 use crate::interrupt::Interrupt;
+use crate::monitoring::Meter;
 use crate::principal::Principal;
 use crate::status::Status;
 use crate::{Engine, Failure, Visitor, bulk};
@@ -28,6 +29,7 @@ pub(crate) struct Client {
     pub mode: Option<Mode>,
     pub interrupt: Arc<Interrupt>,
     pub status: Status,
+    pub meter: Arc<Meter>,
 }
 
 pub(crate) struct Registration {
@@ -42,9 +44,19 @@ impl Client {
         visitor: &Visitor,
         (principal, site): (Principal, String),
         mode: Option<Mode>,
+        meter: Arc<Meter>,
     ) -> Arc<Self> {
         let (visitor, interrupt) = (visitor.clone(), Arc::default());
-        Arc::new(Self { number, visitor, principal, site, mode, interrupt, status: Status::new() })
+        Arc::new(Self {
+            number,
+            visitor,
+            principal,
+            site,
+            mode,
+            interrupt,
+            status: Status::new(),
+            meter,
+        })
     }
 
     /// Whether an operator's act on this database, or on all of them, is about this client.
@@ -84,12 +96,16 @@ impl Registration {
         }
         agent.spacing.note_work(now);
         self.client.status.note(record);
-        bulk::in_place(size, || self.engine.audit.record(record)).map_err(|_| Failure::unrecorded())
+        bulk::in_place(size, || self.engine.audit.record(record))
+            .map_err(|_| Failure::unrecorded())?;
+        self.client.meter.count(record);
+        Ok(())
     }
 
     pub fn logged_in(&self) {
         self.client.status.is_logging_in.store(false, Relaxed);
-        let Visitor { agent, database, tls, .. } = &self.client.visitor;
+        let Visitor { agent, database, door, tls, .. } = &self.client.visitor;
+        self.engine.monitoring.logins.count(door, &Record::default());
         if self.engine.config().log.connections {
             tracing::info!(agent, database, client = self.peer, tls, "logged in");
         }
@@ -127,14 +143,16 @@ impl Engine {
         if log.disconnections || log.pooler_errors {
             log_closing(visitor, peer.as_deref(), &message);
         }
-        self.audit.record_flood(&Record {
+        let record = Record {
             event: Event::Login,
             outcome: failure.outcome(),
             rule: failure.rule(),
             code: Some(failure.code()),
             message: Some(&message),
             ..visitor.record(peer.as_deref())
-        });
+        };
+        self.monitoring.logins.count(visitor.door, &record);
+        self.audit.record_flood(&record);
     }
 }
 

@@ -118,11 +118,12 @@ impl Status {
         self.stop_waiting();
     }
 
-    pub fn stop_waiting(&self) {
-        if let Some(waited) = self.waited() {
-            self.spend(Count::WaitTime, waited);
-            self.waiting_since.store(NONE, Relaxed);
-        }
+    /// Returns how long it has waited, if it was waiting.
+    pub fn stop_waiting(&self) -> Option<Duration> {
+        let waited = self.waited()?;
+        self.spend(Count::WaitTime, waited);
+        self.waiting_since.store(NONE, Relaxed);
+        Some(waited)
     }
 
     pub fn prepared(&self, statements: usize) {

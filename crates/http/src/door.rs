@@ -126,6 +126,7 @@ fn routes(hall: Arc<Hall>) -> Router {
         .route("/operator/reviews", get(reviews::list).post(reviews::submit))
         .route("/operator/reviews/{id}", get(reviews::show))
         .route("/operator/reviews/{id}/{act}", post(reviews::act))
+        .route("/metrics", get(health::metrics).with_state(Arc::clone(&hall.engine)))
         .method_not_allowed_fallback(reply::wrong_method)
         .layer(axum::middleware::from_fn_with_state(Arc::clone(&hall), origin::guard))
         .merge(console::routes(&hall))

@@ -1,12 +1,14 @@
-//! The probes: whether the process is alive, and whether it can answer queries.
+//! The probes: whether the process is alive, and whether it can answer queries. And its metrics.
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use pgleash_engine::Engine;
+use pgleash_engine::{Engine, METRICS_CONTENT_TYPE};
 
 pub(crate) fn routes() -> Router<Arc<Engine>> {
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness))
@@ -20,5 +22,12 @@ async fn readiness(State(engine): State<Arc<Engine>>, uri: Uri) -> (StatusCode, 
     match readiness {
         Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+    }
+}
+
+pub(crate) async fn metrics(State(engine): State<Arc<Engine>>) -> Response {
+    match engine.metrics().await {
+        Some(text) => ([(CONTENT_TYPE, METRICS_CONTENT_TYPE)], text.to_string()).into_response(),
+        None => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

@@ -1,5 +1,7 @@
 //! Which server a read goes to.
 
+use std::time::Duration;
+
 use crate::UpstreamError;
 
 /// A server's place in its database's config: the primary, then the replicas.
@@ -17,6 +19,9 @@ pub struct Want {
     pub primary: bool,
     /// Used only if no other server is up.
     pub avoid: Option<ServerId>,
+    /// How long its agent's earlier callers may have waited before it gives way. With `None` it is never
+    /// refused for [`Pressure`](crate::Pressure).
+    pub patience: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +38,7 @@ pub(crate) enum Health {
 pub(crate) struct Candidate {
     pub id: ServerId,
     pub health: Health,
+    pub is_strained: bool,
     pub load: u32,
 }
 
@@ -55,7 +61,13 @@ impl Routing {
             let second_choice = (server.id == PRIMARY) != want.primary;
             let rotation = (server.id.0 + self.servers - turn) % self.servers;
             let avoided = want.avoid == Some(server.id);
-            (server.health == Health::Down, avoided, second_choice, server.load, rotation)
+            (
+                server.health == Health::Down,
+                avoided,
+                second_choice,
+                (server.is_strained, server.load),
+                rotation,
+            )
         };
         candidates
             .filter(|server| self.admits(want, server))
@@ -90,13 +102,17 @@ mod tests {
     use super::Health::*;
     use super::*;
 
-    const READ: Want = Want { agent: 0, primary: false, avoid: None };
+    const READ: Want = Want { agent: 0, primary: false, avoid: None, patience: None };
     const SERIALIZABLE: Want = Want { primary: true, ..READ };
 
     fn pick(fallback: bool, want: Want, turn: usize, servers: &[(Health, u32)]) -> Option<usize> {
         let candidates = servers.iter().enumerate();
-        let candidates =
-            candidates.map(|(at, &(health, load))| Candidate { id: ServerId(at), health, load });
+        let candidates = candidates.map(|(at, &(health, load))| Candidate {
+            id: ServerId(at),
+            health,
+            is_strained: false,
+            load,
+        });
         let routing = Routing { servers: servers.len(), primary_allowed: fallback };
         routing.choose(want, turn, candidates).map(|id| id.0)
     }
@@ -112,6 +128,22 @@ mod tests {
         assert_eq!(pick(true, READ, 1, &[(Writable, 0), (Standby, 3), (Standby, 2)]), Some(2));
         let level = [(Writable, 0), (Standby, 1), (Standby, 1)];
         assert_eq!([0, 1, 2, 3].map(|turn| pick(true, READ, turn, &level)), [1, 1, 2, 1].map(Some));
+    }
+
+    #[test]
+    fn a_strained_replica_comes_after_a_busier_one_and_before_the_primary() {
+        let servers = [(Writable, false, 0), (Standby, true, 0), (Standby, false, 9)];
+        let pick = |count| {
+            let all = servers.into_iter().take(count).enumerate();
+            let all = all.map(|(at, (health, is_strained, load))| Candidate {
+                id: ServerId(at),
+                health,
+                is_strained,
+                load,
+            });
+            Routing { servers: count, primary_allowed: true }.choose(READ, 0, all)
+        };
+        assert_eq!([pick(3), pick(2)], [Some(ServerId(2)), Some(ServerId(1))]);
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub(crate) struct Connector {
     pub server: Arc<Server>,
     /// `None` is the DSN's own.
     account: Option<Account>,
-    mode: Mode,
+    pub mode: Mode,
     /// Lives as long as a backend that it may have to signal.
     watchdog: Mutex<Weak<Watchdog>>,
     generation: AtomicU32,

@@ -21,7 +21,7 @@ use crate::snapshot::Snapshot;
 use crate::watch::Watch;
 use crate::watchdog::Watchdog;
 use crate::writer::Writer;
-use crate::{Provenance, Register, Role, Want};
+use crate::{Provenance, Register, Role, ServerFigures, Want};
 
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long observed traffic waits for a catalog that is being read.
@@ -257,6 +257,10 @@ impl Database {
         let is_large = self.catalog().is_ok_and(|it| it.table_names().nth(MANY_TABLES).is_some());
         let Some(server) = self.cluster.authority().filter(|_| is_large) else { return false };
         self.snapshot.lacks(name, server).await
+    }
+
+    pub fn servers(&self) -> Vec<ServerFigures> {
+        self.cluster.servers.iter().map(|it| it.figures(self.roles.pools_on(it.id))).collect()
     }
 
     pub fn may_use_primary(&self) -> bool {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pgleash_connect::{ConnectError, LoginError};
 
+use crate::Pressure;
 use crate::pool::limits::Setback;
 
 /// An error that Postgres sent.
@@ -72,6 +73,8 @@ pub enum UpstreamError {
     /// Why the last attempt failed, until the next is due.
     #[error("server login has been failing, cached error: {0} (server_login_retry)")]
     Failing(&'static str),
+    #[error(transparent)]
+    Pressure(#[from] Pressure),
 }
 
 const TOO_MANY_CONNECTIONS: &str = "53300";

@@ -13,7 +13,7 @@ const WAL_PAGE: i64 = 8192;
 pub(crate) struct Tolerance {
     /// Between probes.
     pub interval: Duration,
-    lag: Duration,
+    pub lag: Duration,
 }
 
 impl Tolerance {
@@ -26,14 +26,29 @@ impl Tolerance {
 
 /// The primary's recent WAL positions, each with the last time at which it was the newest.
 #[derive(Default)]
-pub(crate) struct Marks(VecDeque<(i64, Instant)>);
+pub(crate) struct Marks {
+    recent: VecDeque<Mark>,
+    /// Past the tolerance they only serve to tell the lag, and are thinned out as they age.
+    older: Vec<Mark>,
+}
+
+type Mark = (i64, Instant);
 
 impl Marks {
     pub(crate) fn note(&mut self, position: i64, now: Instant, tolerance: Tolerance) {
         // A lower position means a new primary, and the old one's last WAL is lost.
-        while self.0.pop_back_if(|mark| mark.0 >= position).is_some() {}
-        while self.0.pop_front_if(|mark| now - mark.1 > tolerance.lag).is_some() {}
-        self.0.push_back((position, now));
+        self.older.retain(|mark| mark.0 < position);
+        while self.recent.pop_back_if(|mark| mark.0 >= position).is_some() {}
+        while let Some(mark) = self.recent.pop_front_if(|mark| now - mark.1 > tolerance.lag) {
+            self.older.push(mark);
+        }
+        self.older.dedup_by(|later, kept| later.1 - kept.1 < (now - later.1) / 8);
+        self.recent.push_back((position, now));
+    }
+
+    /// When the primary was last probed, if it still answers.
+    fn current(&self, now: Instant, tolerance: Tolerance) -> Option<Instant> {
+        self.recent.back().map(|mark| mark.1).filter(|at| now - *at <= tolerance.interval * 2)
     }
 }
 
@@ -72,8 +87,7 @@ impl Freshness {
         now: Instant,
         tolerance: Tolerance,
     ) -> Result<(), &'static str> {
-        let primary_answers =
-            marks.0.back().is_some_and(|mark| now - mark.1 <= tolerance.interval * 2);
+        let primary_answers = marks.current(now, tolerance).is_some();
         let proven = match (replay.paused, primary_answers) {
             (true, _) => None,
             (false, true) => Self::by_marks(replay, marks),
@@ -88,8 +102,21 @@ impl Freshness {
         }
     }
 
+    /// After [`Self::assess`]. Of a standby that was behind at first sight, only its last commit tells.
+    pub(crate) fn lag(
+        &self,
+        replay: Replay,
+        marks: &Marks,
+        now: Instant,
+        tolerance: Tolerance,
+    ) -> Option<Duration> {
+        let newest = marks.current(now, tolerance).unwrap_or(now);
+        self.0.map(|as_of| newest - as_of).or(replay.commit_age)
+    }
+
     fn by_marks(replay: Replay, marks: &Marks) -> Option<Instant> {
-        let reached = marks.0.iter().rev().find(|mark| replay.has_reached(mark.0));
+        let reached =
+            marks.older.iter().chain(&marks.recent).rev().find(|mark| replay.has_reached(mark.0));
         reached.filter(|_| replay.streaming).map(|mark| mark.1)
     }
 
@@ -101,7 +128,7 @@ impl Freshness {
         now: Instant,
         tolerance: Tolerance,
     ) -> Option<Instant> {
-        let has_it_all = match marks.0.back() {
+        let has_it_all = match marks.recent.back() {
             Some(last) => replay.has_reached(last.0),
             None => replay.streaming || self.0.is_some(),
         };
@@ -133,9 +160,27 @@ mod tests {
             if let Some(position) = position {
                 marks.note(position, now, tolerance);
             }
-            assert!(marks.0.len() <= 21);
+            assert!(marks.recent.len() <= 21 && marks.older.len() <= 20);
             freshness.assess(replay, &marks, now, tolerance).err().map(|why| (second, why))
         })
+    }
+
+    #[test]
+    fn a_lag_past_the_tolerance_is_still_told_to_within_a_third() {
+        let tolerance = Tolerance::new(Duration::from_secs(10));
+        for delay in [0, 4, 30, 600] {
+            let (mut marks, mut freshness, start) =
+                (Marks::default(), Freshness::default(), Instant::now());
+            for second in 0..2000 {
+                let now = start + Duration::from_secs(second);
+                let replay =
+                    Replay { replayed: 100 + second.saturating_sub(delay) as i64, ..LEVEL };
+                marks.note(100 + second as i64, now, tolerance);
+                freshness.assess(replay, &marks, now, tolerance).ok();
+                let lag = freshness.lag(replay, &marks, now, tolerance).unwrap().as_secs();
+                assert!((delay.min(second)..=delay * 4 / 3).contains(&lag), "{lag} for {delay}");
+            }
+        }
     }
 
     #[test]

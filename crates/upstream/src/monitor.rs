@@ -12,6 +12,7 @@ use crate::choice::{Health, PRIMARY};
 use crate::error::{UpstreamError, within};
 use crate::lag::{Freshness, Marks, Replay, Tolerance};
 use crate::opening::SUPERUSER;
+use crate::pressure::Trend;
 use crate::server::{CONNECT_LIMIT, Cluster, Server};
 use crate::watchdog::Watchdog;
 
@@ -42,6 +43,7 @@ pub(crate) struct Monitor {
     marks: Arc<Mutex<Marks>>,
     tolerance: Tolerance,
     freshness: Freshness,
+    trend: Trend,
     client: Option<Line>,
     /// Where the DSN led at the last probe, and as whom.
     target: Option<(String, String)>,
@@ -60,6 +62,7 @@ impl Monitor {
             marks: marks.clone(),
             tolerance: Tolerance::new(max_lag),
             freshness: Freshness::default(),
+            trend: Trend::default(),
             client: None,
             target: None,
             last: None,
@@ -100,7 +103,7 @@ impl Monitor {
         if self.target.replace(target.clone()).is_some_and(|old| old != target) {
             let Server { database, name, .. } = &*self.server;
             tracing::info!(%database, server = %name, address = %dsn, "the DSN has changed");
-            (self.client, self.freshness) = (None, Freshness::default());
+            (self.client, self.freshness, self.trend) = Default::default();
             Watchdog::renew(&self.server);
             self.server.retire_backends();
         }
@@ -143,8 +146,17 @@ impl Monitor {
             commit_age: commit_age.and_then(|age| Duration::try_from_secs_f64(age.abs()).ok()),
         };
         self.server.parity.note_replayed(replay.replayed);
-        let marks = self.marks.lock();
-        let verdict = self.freshness.assess(replay, &marks, Instant::now(), self.tolerance);
+        let (marks, now, tolerance) = (self.marks.lock(), Instant::now(), self.tolerance);
+        let verdict = self.freshness.assess(replay, &marks, now, tolerance);
+        let lag = self.freshness.lag(replay, &marks, now, tolerance);
+        let is_climbing = lag
+            .is_some_and(|lag| self.trend.is_climbing(lag, replay, now, tolerance))
+            && verdict.is_ok();
+        if is_climbing && !self.server.backlog.is_climbing() {
+            let (database, server) = (&*self.server.database, &*self.server.name);
+            tracing::warn!(database, server, "server is falling behind, so its reads are rationed");
+        }
+        self.server.backlog.publish(lag, is_climbing);
         Ok(verdict.map_or_else(Finding::Lagging, |()| Finding::Standby))
     }
 

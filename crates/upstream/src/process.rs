@@ -125,28 +125,32 @@ impl Process {
         self.in_flight.fetch_add(1, SeqCst);
         let process = self.clone();
         Signal(Some(tokio::spawn(async move {
-            process.deliver(action).await;
+            let is_delivered = process.deliver(action).await;
+            process.server.register.count_signal(action, is_delivered);
             process.in_flight.fetch_sub(1, SeqCst);
             process.landed.notify_waiters();
         })))
     }
 
-    async fn deliver(&self, action: Action) {
+    /// False if it may have had no effect on a backend that is still there.
+    async fn deliver(&self, action: Action) -> bool {
         let (database, server, pid) = (&*self.server.database, &*self.server.name, self.pid());
         let Some((watchdog, identity)) = &self.watch else {
-            if !self.request_cancel(1).await {
+            let is_sent = self.request_cancel(1).await;
+            if !is_sent {
                 tracing::warn!(database, server, pid, "cannot send a cancel request");
             }
-            return;
+            return is_sent;
         };
         if self.is_behind_pooler() {
             let cancel_request_sent = self.request_cancel(1).await;
-            return tracing::info!(
+            tracing::info!(
                 database,
                 server,
                 cancel_request_sent,
                 "watchdog: {action} through a pooler"
             );
+            return cancel_request_sent;
         }
         let by_watchdog = within(action.deadline(), watchdog.signal(identity, action));
         let mut by_watchdog = pin!(maybe_done(by_watchdog));
@@ -156,7 +160,8 @@ impl Process {
             (cancel_request_sent, ()) =
                 tokio::join!(self.request_cancel(CANCEL_REQUESTS), &mut by_watchdog);
         }
-        match by_watchdog.take_output().unwrap_or(Err(UpstreamError::TimedOut)) {
+        let outcome = by_watchdog.take_output().unwrap_or(Err(UpstreamError::TimedOut));
+        match &outcome {
             Ok(found) => tracing::info!(
                 database,
                 server,
@@ -175,6 +180,7 @@ impl Process {
                 );
             }
         }
+        outcome.is_ok() || cancel_request_sent && matches!(action, Action::Cancel)
     }
 
     /// Nothing tells when a CancelRequest has reached its backend, so that is never used again.

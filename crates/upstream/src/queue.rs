@@ -1,6 +1,6 @@
 //! Who gets a pool's next free slot: the waiting agent that holds fewest; among equals, in turns.
 //! So while others wait, no agent is given more than half the pool. One that took more while the
-//! pool was free is asked to give it back.
+//! pool was free is asked to give it back. Under a ration, an agent waits though slots are free.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,8 @@ pub(crate) struct FairQueue<W> {
     /// More than `slots` for a while after they have been cut.
     taken: u32,
     load: u32,
+    /// The most that one agent is given.
+    ration: Option<u32>,
     /// Entries stay, so that taking and freeing a slot does not allocate. The config bounds them.
     held: HashMap<u32, u32>,
     waiting: HashMap<u32, Line<W>>,
@@ -42,6 +44,7 @@ impl<W> FairQueue<W> {
             slots,
             taken: 0,
             load: 0,
+            ration: None,
             held: HashMap::default(),
             waiting: HashMap::default(),
             turns: BTreeMap::new(),
@@ -63,6 +66,33 @@ impl<W> FairQueue<W> {
         self.taken < self.slots
     }
 
+    pub(crate) fn has_room_for(&self, agent: u32) -> bool {
+        self.has_room() && !self.has_its_ration(agent)
+    }
+
+    pub(crate) fn has_its_ration(&self, agent: u32) -> bool {
+        self.ration.is_some_and(|ration| self.held_by(agent) >= ration)
+    }
+
+    fn held_by(&self, agent: u32) -> u32 {
+        self.held.get(&agent).copied().unwrap_or(0)
+    }
+
+    /// The agent's first waiter, if that `is_overdue` with another behind it, and the agent holds
+    /// and waits for no fewer slots than the average one present.
+    pub(crate) fn congestion(&self, agent: u32, is_overdue: impl Fn(&W) -> bool) -> Option<&W> {
+        let waiters =
+            self.waiting.get(&agent).map(|line| &line.waiters).filter(|it| it.len() > 1)?;
+        let first = waiters.values().next().filter(|first| is_overdue(first))?;
+        let only_hold = self
+            .held
+            .iter()
+            .filter(|(other, held)| **held > 0 && !self.waiting.contains_key(other));
+        let (present, own) =
+            (self.waiting.len() + only_hold.count(), self.held_by(agent) as usize + waiters.len());
+        (own * present >= self.load as usize).then_some(first)
+    }
+
     /// Whoever has waited longest.
     pub(crate) fn first(&self) -> Option<&W> {
         let heads = self.waiting.values().filter_map(|line| line.waiters.first_key_value());
@@ -70,14 +100,14 @@ impl<W> FairQueue<W> {
     }
 
     /// Returns the waiters who now have a slot. Nobody loses one.
-    pub(crate) fn resize(&mut self, slots: u32) -> Vec<W> {
-        self.slots = slots;
+    pub(crate) fn resize(&mut self, slots: u32, ration: Option<u32>) -> Vec<W> {
+        (self.slots, self.ration) = (slots, ration);
         std::iter::from_fn(|| self.admit()).collect()
     }
 
-    /// A slot is free only while nobody waits, so this never overtakes.
+    /// A slot is free only while nobody waits who could have it, so this never overtakes.
     pub(crate) fn try_take(&mut self, agent: u32) -> bool {
-        if !self.has_room() {
+        if !self.has_room_for(agent) {
             return false;
         }
         self.taken += 1;
@@ -119,11 +149,12 @@ impl<W> FairQueue<W> {
     /// Whether `agent` must now give up one slot: it holds most, and a waiter `is_starved` whose
     /// agent would still hold no more after the exchange. Only one holder is told at a time.
     pub(crate) fn reclaim(&mut self, agent: u32, is_starved: impl Fn(u32, &W) -> bool) -> bool {
-        let held = |agent| self.held.get(&agent).copied().unwrap_or(0);
-        let own = held(agent);
+        let own = self.held_by(agent);
         let is_owed = |(&other, line): (&u32, &Line<W>)| {
             let first = line.waiters.values().next();
-            held(other) + 2 <= own && first.is_some_and(|waiter| is_starved(other, waiter))
+            self.held_by(other) + 2 <= own
+                && !self.has_its_ration(other)
+                && first.is_some_and(|waiter| is_starved(other, waiter))
         };
         // Slots that a smaller or paused pool has lost would go to nobody.
         let must = !self.is_reclaiming
@@ -145,9 +176,9 @@ impl<W> FairQueue<W> {
     /// Stops at the first agent that holds nothing, so the cost is bounded by the pool's size.
     fn most_deserving(&self) -> Option<u32> {
         let mut best = None;
-        let mut fewest = u32::MAX;
+        let mut fewest = self.ration.unwrap_or(u32::MAX);
         for &agent in self.turns.values() {
-            let held = self.held.get(&agent).copied().unwrap_or(0);
+            let held = self.held_by(agent);
             if held < fewest {
                 (best, fewest) = (Some(agent), held);
             }
@@ -212,10 +243,35 @@ mod tests {
         assert!(queue.try_take(1));
         queue.wait(2, "first");
         queue.wait(3, "second");
-        assert_eq!(queue.resize(2), ["first"]);
-        assert!(queue.resize(1).is_empty());
+        assert_eq!(queue.resize(2, None), ["first"]);
+        assert!(queue.resize(1, None).is_empty());
         assert_eq!(queue.leave(1, None), None);
         assert_eq!(queue.leave(2, None), Some("second"));
+    }
+
+    #[test]
+    fn a_ration_holds_back_only_the_agent_that_has_it() {
+        let mut queue = FairQueue::new(9);
+        assert!((0..3).all(|_| queue.try_take(1)) && queue.resize(9, Some(2)).is_empty());
+        assert!(!queue.try_take(1));
+        queue.wait(1, "first");
+        queue.wait(1, "second");
+        assert!(queue.try_take(2) && queue.try_take(2));
+        assert_eq!([2, 1, 1].map(|agent| queue.leave(agent, None)), [None, None, Some("first")]);
+        assert_eq!(queue.resize(9, None), ["second"]);
+    }
+
+    #[test]
+    fn only_an_agent_with_its_share_of_the_load_and_an_overdue_line_is_congestion() {
+        let mut queue = FairQueue::new(6);
+        assert!((0..6).all(|_| queue.try_take(1)));
+        for (agent, name) in [(2, "light"), (2, "light too"), (1, "heavy")] {
+            queue.wait(agent, name);
+        }
+        assert_eq!([1, 2, 3].map(|agent| queue.congestion(agent, |_| true)), [None; 3]);
+        queue.wait(1, "heavy too");
+        assert_eq!([1, 2].map(|agent| queue.congestion(agent, |_| true)), [Some(&"heavy"), None]);
+        assert_eq!(queue.congestion(1, |_| false), None);
     }
 
     #[test]

@@ -14,12 +14,15 @@ use pgleash_policy::Config;
 
 use crate::pool::Pool;
 use crate::pool::limits::{Caps, Occupant, Room};
+use crate::process::Action;
 
 #[derive(Default)]
 pub struct Register {
     config: ArcSwap<Config>,
     cards: Mutex<BTreeMap<u64, Arc<Card>>>,
     last_id: AtomicU64,
+    /// By [`Action`], and by whether it was delivered.
+    signals: [[AtomicU64; 2]; 2],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,6 +96,15 @@ impl Register {
         let cards: Vec<_> =
             self.cards.lock().values().filter(|it| *it.database == *database).cloned().collect();
         cards.iter().map(|card| card.figures()).collect()
+    }
+
+    /// How many cancels and how many terminations have failed, and have been delivered.
+    pub fn signals(&self) -> [[u64; 2]; 2] {
+        self.signals.each_ref().map(|counts| counts.each_ref().map(|count| count.load(Relaxed)))
+    }
+
+    pub(crate) fn count_signal(&self, action: Action, is_delivered: bool) {
+        self.signals[action as usize][usize::from(is_delivered)].fetch_add(1, Relaxed);
     }
 
     pub(crate) fn config(&self) -> Arc<Config> {

@@ -86,6 +86,8 @@ impl Role {
             };
             match leased {
                 Ok(lease) => return Ok(self.pass_turn(lease)),
+                // The next server would be the primary.
+                Err(error @ UpstreamError::Pressure(_)) => return Err(error),
                 Err(error) => failure = error,
             }
             failed.push(server.id);

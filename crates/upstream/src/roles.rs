@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use crate::account::Account;
 use crate::pool::Pool;
 use crate::watch::Watch;
-use crate::{Provenance, Role, glance};
+use crate::{PoolFigures, Provenance, Role, ServerId, glance};
 
 const ROUND: Duration = Duration::from_millis(250);
 /// Without a `pool_idle_timeout`. It costs a returning role one wait for a backend at login.
@@ -80,6 +80,15 @@ impl Roles {
         let role = Arc::new(Role::new(self.watch.clone(), login, mode, *is_paused));
         namesakes.push(Entry { role: role.clone(), provenance, last_used: Instant::now() });
         role
+    }
+
+    pub(crate) fn pools_on(&self, server: ServerId) -> Vec<PoolFigures> {
+        let known = self.known.lock();
+        known
+            .pools()
+            .filter(|pool| pool.connector.server.id == server)
+            .map(|pool| pool.figures())
+            .collect()
     }
 
     pub(crate) fn reconfigure(&self) {

@@ -15,6 +15,7 @@ use crate::account::{Account, Loan};
 use crate::choice::{Candidate, Health, PRIMARY, Routing, ServerId};
 use crate::crowding::Crowding;
 use crate::parity::Parity;
+use crate::pressure::Backlog;
 use crate::sockets::Sockets;
 use crate::watchdog::Watchdog;
 use crate::{Register, UpstreamError};
@@ -37,6 +38,7 @@ pub(crate) struct Server {
     pub sockets: Sockets,
     pub crowding: Crowding,
     pub parity: Parity,
+    pub backlog: Backlog,
     /// Asks for a probe ahead of time.
     pub doubt: Notify,
     /// The last probe's result; `None` before the first.
@@ -57,12 +59,17 @@ impl Server {
         matches!(self.health(), Health::Standby | Health::Writable)
     }
 
+    /// A standby that gets reads and is falling behind.
+    pub(crate) fn is_strained(&self) -> bool {
+        self.backlog.is_climbing() && self.health() == Health::Standby
+    }
+
     pub(crate) fn candidate(&self, load: u32) -> Candidate {
         let health = match self.health() {
             Health::Standby if self.parity.is_behind() => Health::Lagging,
             health => health,
         };
-        Candidate { id: self.id, health, load }
+        Candidate { id: self.id, health, is_strained: self.is_strained(), load }
     }
 
     pub(crate) fn publish(&self, report: Result<Health, UpstreamError>) {
@@ -179,6 +186,7 @@ impl Cluster {
             sockets: Sockets::default(),
             crowding: Crowding::default(),
             parity: Parity::default(),
+            backlog: Backlog::default(),
             doubt: Notify::new(),
             report: watch::Sender::new(None),
             health: AtomicU8::new(Health::Down as u8),

@@ -125,7 +125,9 @@ impl Engine {
     /// For a call that has paid no rate, so the audit log may count it instead of listing it.
     pub fn record_unadmitted(&self, visitor: &Visitor, failure: &Failure) {
         let peer = visitor.peer.map(|peer| peer.to_string());
-        self.audit.record_flood(&failure.describe(visitor.record(peer.as_deref())));
+        let record = failure.describe(visitor.record(peer.as_deref()));
+        self.directory.lock().meter(visitor).count(&record);
+        self.audit.record_flood(&record);
     }
 }
 

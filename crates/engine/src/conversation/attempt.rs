@@ -40,6 +40,10 @@ impl Attempt {
         self.output_start.is_some()
     }
 
+    pub fn is_retry(&self) -> bool {
+        self.without_reuse || self.needs_primary || self.failed_server.is_some()
+    }
+
     pub fn commit(&mut self) {
         self.output_start = None;
         self.messages.clear();

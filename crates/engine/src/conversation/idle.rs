@@ -130,7 +130,7 @@ impl Conversation {
         self.publish_state();
         self.access.status().waiting(Instant::now());
         let outcome = self.wait_up_to(self.queue_limit().1, future, Self::pool_exhausted).await;
-        self.access.status().stop_waiting();
+        self.access.end_pool_wait();
         outcome
     }
 

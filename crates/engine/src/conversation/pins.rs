@@ -5,6 +5,7 @@
 //! another: on the same one they would see its old snapshot and its old `now()`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use pgleash_upstream::relay::{Link, Settings};
 use pgleash_upstream::{Lease, Want};
@@ -12,9 +13,12 @@ use tokio::time::Instant;
 
 use super::{Conversation, Halt};
 use crate::Failure;
+use crate::forecast::counts_as_query;
 
 /// Backends that one connection may keep for WITH HOLD cursors.
 const MAX_HELD: usize = 3;
+/// A shorter wait for a backend may be a mere burst.
+const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct PinId(u32);
@@ -109,11 +113,13 @@ impl Conversation {
             agent: self.access.agent.number,
             primary: self.transaction.is_serializable() || self.attempt.needs_primary,
             avoid: self.attempt.failed_server,
+            patience: None,
         };
         let mut lease = match self.access.role.try_lease(want) {
             Some(lease) => lease,
             None => {
-                let role = self.access.role.clone();
+                let (role, want) =
+                    (self.access.role.clone(), Want { patience: self.patience(), ..want });
                 Box::pin(self.queue_for(role.lease(want))).await??
             }
         };
@@ -127,6 +133,14 @@ impl Conversation {
             held: None,
             settings: self.transaction.settings().clone(),
         })
+    }
+
+    /// What drivers send around their queries never gives way, nor does a read that is tried again.
+    fn patience(&self) -> Option<Duration> {
+        let is_query =
+            self.subject.prepared().is_some_and(|it| counts_as_query(Some(it.approved())));
+        (is_query && !self.attempt.is_retry())
+            .then(|| (self.access.timeout() / 3).max(LEAST_PATIENCE))
     }
 
     /// A new transaction gets no such backend; an open one may find that its own has become so.

@@ -68,7 +68,9 @@ impl Directory {
         agent: &Agent,
     ) -> Result<Arc<Client>, Failure> {
         self.member(&place.0)?.clients += 1;
-        let client = Client::new(self.next_number(), visitor, place, Some(agent.policy.mode));
+        let meter = self.meter(visitor);
+        let client =
+            Client::new(self.next_number(), visitor, place, Some(agent.policy.mode), meter);
         self.clients.insert(client.number, client.clone());
         Ok(client)
     }
@@ -94,8 +96,13 @@ impl Directory {
                 self.connections_of(&who),
             )?;
         }
-        let client =
-            Client::new(self.next_number(), visitor, (who, visitor.database.clone()), None);
+        let client = Client::new(
+            self.next_number(),
+            visitor,
+            (who, visitor.database.clone()),
+            None,
+            Arc::default(),
+        );
         self.consoles.insert(client.number, client.clone());
         Ok(client)
     }

@@ -21,8 +21,10 @@ use pgleash_policy::Config;
 use pgleash_upstream::Register;
 use tokio::time::Instant;
 
+use crate::Visitor;
 use crate::agent::Agent;
 use crate::budget::Account;
+use crate::monitoring::{Meter, Meters};
 use crate::principal::Principal;
 use crate::registration::Client;
 use crate::statistics::Traffic;
@@ -44,6 +46,7 @@ pub(crate) struct Directory {
     pub consoles: BTreeMap<u64, Arc<Client>>,
     console_traffic: Traffic,
     pub register: Arc<Register>,
+    pub meters: Meters,
     last_agent: u32,
     sampled: Instant,
     usage: Usage,
@@ -80,6 +83,7 @@ impl Directory {
             consoles: BTreeMap::new(),
             console_traffic: Traffic::new(),
             register: Arc::default(),
+            meters: Meters::default(),
             last_agent: 0,
             sampled: Instant::now(),
             usage: Usage::new(),
@@ -133,6 +137,10 @@ impl Directory {
             member.agent.account.clone().map(|it| (who.clone(), it))
         };
         self.members.iter().filter_map(held).collect()
+    }
+
+    pub fn meter(&mut self, visitor: &Visitor) -> Arc<Meter> {
+        self.meters.get(&self.config, &visitor.database, visitor.door)
     }
 
     fn next_number(&self) -> u64 {

@@ -20,12 +20,13 @@ const QUEUED: &str = "No server connection available in postgres backend, client
 impl Observer {
     /// False if the client has cancelled its statement meanwhile.
     pub(super) async fn acquire(&mut self) -> Result<bool, End> {
-        let want = Want { agent: self.access.agent.number, primary: true, avoid: None };
+        let want = Want { agent: self.access.agent.number, primary: true, ..Want::default() };
         let mut lease = match self.access.role.try_lease(want) {
             Some(lease) => lease,
             None => {
                 self.access.status().waiting(self.clock.asked);
                 let waited = Box::pin(self.queue(want)).await;
+                self.access.end_pool_wait();
                 let Ok(Some(lease)) = waited else {
                     self.access.status().unlinked();
                     return waited.map(|_| false);

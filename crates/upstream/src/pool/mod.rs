@@ -12,13 +12,16 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use pgleash_policy::Mode;
 use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout;
 
 use crate::backend::Backend;
 use crate::connector::Connector;
+use crate::pressure::RATION_PATIENCE;
 use crate::queue::Ticket;
 use crate::register::BackendState;
-use crate::{Lease, UpstreamError, Want};
+use crate::{Lease, PoolFigures, Pressure, UpstreamError, Want};
 use stock::Stock;
 
 /// The agent whose place in the queue the pool's own requests take.
@@ -74,6 +77,16 @@ impl Pool {
     pub(crate) fn has_room(&self) -> bool {
         let stock = self.stock.lock();
         !stock.is_paused && stock.queue.has_room()
+    }
+
+    pub(crate) fn figures(&self) -> PoolFigures {
+        let stock = self.stock.lock();
+        let seeking = stock.seekers.len() as u32;
+        PoolFigures {
+            size: stock.limits.slots(0),
+            open: stock.backends(),
+            in_use: stock.queue.held().saturating_sub(seeking),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -132,7 +145,10 @@ impl Pool {
 
     /// The server may have been restarted meanwhile, so an old failure says nothing.
     pub(crate) fn set_paused(&self, is_paused: bool) {
-        self.change(|stock| (stock.is_paused, stock.failure) = (is_paused, None));
+        self.change(|stock| {
+            (stock.is_paused, stock.failure) = (is_paused, None);
+            stock.pause_changed = Some(Instant::now());
+        });
     }
 
     /// Whether `min_pool_size` applies.
@@ -155,7 +171,8 @@ impl Pool {
         is_ready: impl FnOnce(&Stock) -> bool,
     ) -> Option<(Box<Backend>, Slot)> {
         let (backend, resets) = self.with_stock(|stock| {
-            let is_free = stock.seekers.is_empty() && stock.queue.has_room() && is_ready(stock);
+            let is_free =
+                stock.seekers.is_empty() && stock.queue.has_room_for(agent) && is_ready(stock);
             let backend = is_free.then(|| stock.take())??;
             stock.queue.try_take(agent);
             Some((backend, stock.limits.reset_always))
@@ -166,7 +183,7 @@ impl Pool {
 
     async fn wait_for(self: &Arc<Self>, want: Want, used: Use) -> Result<Lease, UpstreamError> {
         let asked = Instant::now();
-        let slot = self.slot(want.agent, asked).await;
+        let slot = self.slot(want, asked).await?;
         // Every idle backend may date from before a promotion, and a balancer may lead to a standby.
         let mut attempts = self.stock.lock().idle.len() + 3;
         while attempts > 0 {
@@ -184,15 +201,32 @@ impl Pool {
         Err(UpstreamError::NoPrimary)
     }
 
-    async fn slot(self: &Arc<Self>, agent: u32, asked: Instant) -> Slot {
-        let (wake, woken) = oneshot::channel();
-        let (ticket, resets) = self.with_stock(|Stock { queue, limits, .. }| {
+    async fn slot(self: &Arc<Self>, want: Want, asked: Instant) -> Result<Slot, Pressure> {
+        let ((wake, mut woken), agent, server) =
+            (oneshot::channel(), want.agent, &self.connector.server);
+        let (ticket, resets) = self.with_stock(|stock| {
+            // A lane's clients expect to wait for as long as `query_wait_timeout` allows.
+            if let Some(waited) = stock.congestion(want, asked).filter(|_| !server.is_lane()) {
+                return Err(Pressure::PoolWait(waited));
+            }
+            let Stock { queue, limits, .. } = stock;
             let ticket = (!queue.try_take(agent)).then(|| queue.wait(agent, (wake, asked)));
-            (ticket, limits.reset_always)
-        });
+            Ok((ticket, limits.reset_always))
+        })?;
         let slot = Slot { pool: self.clone(), agent, ticket, resets };
-        let _ = woken.await;
-        slot
+        if ticket.is_none() || server.backlog.lag().is_none() {
+            let _ = woken.await;
+            return Ok(slot);
+        }
+        // Nothing tells a pool that a strain has begun or ended, so its waiters look.
+        while timeout(RATION_PATIENCE, &mut woken).await.is_err() {
+            let is_held_back =
+                self.with_stock(|it| !it.is_paused && it.queue.has_its_ration(agent));
+            if is_held_back && want.patience.is_some() && woken.is_empty() {
+                return Err(Pressure::ReplicaLag(server.backlog.lag().unwrap_or_default()));
+            }
+        }
+        Ok(slot)
     }
 
     /// With whether it is due a check.
@@ -223,6 +257,12 @@ impl Pool {
 
     fn with_stock<T>(&self, change: impl FnOnce(&mut Stock) -> T) -> T {
         let mut stock = self.stock.lock();
+        let is_strained =
+            self.connector.server.is_strained() && self.connector.mode == Mode::Enforce;
+        if stock.is_rationed != is_strained {
+            stock.is_rationed = is_strained;
+            stock.resize();
+        }
         let result = change(&mut stock);
         self.load.store(stock.queue.load(), Relaxed);
         result

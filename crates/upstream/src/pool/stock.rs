@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::limits::{Limits, Setback};
-use crate::UpstreamError;
 use crate::backend::Backend;
+use crate::pressure::ration;
 use crate::queue::{FairQueue, Ticket};
 use crate::register::{BackendState, Card};
+use crate::{UpstreamError, Want};
 
 /// For this long, its login is check enough for a backend that nobody has used.
 const FRESH: Duration = Duration::from_secs(1);
@@ -20,6 +21,9 @@ pub(super) struct Stock {
     pub user: String,
     pub limits: Limits,
     pub is_paused: bool,
+    /// When a pause last began or ended. The wait before that says nothing of the load.
+    pub pause_changed: Option<Instant>,
+    pub is_rationed: bool,
     pub keeps_minimum: bool,
     /// The next backend that is free closes, to make room on a full server.
     pub must_yield: bool,
@@ -68,9 +72,19 @@ impl Stock {
     }
 
     pub(super) fn resize(&mut self) {
-        for (waiter, _) in self.queue.resize(self.limits.slots(self.reserve)) {
+        let ration = self.is_rationed.then(|| ration(self.limits.size));
+        for (waiter, _) in self.queue.resize(self.limits.slots(self.reserve), ration) {
             let _ = waiter.send(());
         }
+    }
+
+    /// How long the agent's line has stood, if it is one to give way.
+    pub(super) fn congestion(&self, want: Want, now: Instant) -> Option<Duration> {
+        let patience = want.patience.filter(|_| !self.is_paused)?;
+        let waited = |(_, asked): &(_, Instant)| {
+            now - self.pause_changed.map_or(*asked, |at| at.max(*asked))
+        };
+        self.queue.congestion(want.agent, |first| waited(first) >= patience).map(waited)
     }
 
     pub(super) fn take(&mut self) -> Option<Box<Backend>> {
