@@ -53,8 +53,8 @@ services:
     healthcheck:
       test: [CMD, /usr/bin/pgleash, probe, "http://127.0.0.1:47852/readyz"]
       interval: 5s
-    # Draining takes up to 61 s under the default limits. Raise this with a policy's timeouts.
-    stop_grace_period: 75s
+    # Draining takes up to 71 s under the default limits. Raise this with a policy's timeouts.
+    stop_grace_period: 90s
     networks: [database, agents]
 
 networks:

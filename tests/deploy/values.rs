@@ -76,7 +76,7 @@ fn the_grace_period_covers_the_longest_limit() {
         let seconds = pgleash_policy::parse_duration(limit).unwrap().as_secs_f64().ceil() as u64;
         assert_eq!(
             set["spec"]["template"]["spec"]["terminationGracePeriodSeconds"],
-            seconds + 20,
+            seconds + 30,
             "{limit}"
         );
     }

@@ -187,7 +187,10 @@ impl Fleet {
             let (user, password, database) = (AGENT.into(), PASSWORD.into(), DATABASE.into());
             let door = Endpoint { address: self.address(turn).0, user, password, database };
             // The harness takes a closed port for a failure.
-            let Ok(client) = door.try_client().await else { continue };
+            let Ok(client) = door.try_client().await else {
+                sleep(Duration::from_millis(10)).await;
+                continue;
+            };
             let run = async |sql: &str| match protocol {
                 Protocol::Simple => client.simple_query(sql).await.is_ok(),
                 Protocol::Extended => client.query_typed(sql, &[]).await.is_ok(),
@@ -211,7 +214,10 @@ impl Fleet {
         while !self.is_over.load(SeqCst) {
             turn += 1;
             let http = Http::new(self.address(turn).1, DATABASE, TOKEN).without("Connection");
-            let Ok(mut socket) = TcpStream::connect(http.address).await else { continue };
+            let Ok(mut socket) = TcpStream::connect(http.address).await else {
+                sleep(Duration::from_millis(10)).await;
+                continue;
+            };
             for _ in 0..20 {
                 let (ticket, sql) = self.statement();
                 let request = http.request("POST", "tools/query", &json!({"sql": sql}).to_string());

@@ -23,22 +23,26 @@ async fn assert_told_to_retry(proxy: &Proxy, wire: &mut Wire, rule: &str) {
     assert_stopped(&replies, "53400", rule);
     assert!(replies.error().unwrap().other[&'H'].starts_with("Try again in "), "{replies:?}");
     assert_eq!((response.status, &response.json()["error"]["rule"]), (429, &json!(rule)));
-    assert!((1..=6).contains(&response.header("retry-after").unwrap().parse().unwrap()));
+    assert!((1..=12).contains(&response.header("retry-after").unwrap().parse().unwrap()));
     let refusals = format!("pgleash_statements_total{{outcome=\"refused\",rule=\"{rule}\"}}");
     assert_eq!(Scrape::of(proxy).await.sum(&refusals), 2.0);
 }
 
-/// The pool's one backend is held, three statements have waited for over 2 s, and a fifth client is idle.
+/// The pool's one backend is held, three statements have waited for over 4 s, and a fifth client is idle.
 async fn crowded(policy: &str) -> (Proxy, Database, Vec<Wire>) {
     let db = Postgres::shared().database().await;
-    let config = config(&db).database("pool_size = 1").policy(LIMITS).policy(policy);
+    let config = config(&db)
+        .database("pool_size = 1")
+        .policy(LIMITS)
+        .policy("timeout = '12s'")
+        .policy(policy);
     let proxy = Proxy::start(PGLEASH, config).await;
     let mut wires = join_all((0..5).map(|_| proxy.wire())).await;
     run_all(&mut wires[0], &["begin", "select 1"]).await;
     for wire in &mut wires[1..4] {
         wire.query("select 1").send().await;
     }
-    sleep(Duration::from_millis(2400)).await;
+    sleep(Duration::from_millis(4600)).await;
     (proxy, db, wires)
 }
 
@@ -108,7 +112,7 @@ async fn an_agent_that_holds_up_replay_is_rationed_until_the_replica_is_out_of_u
     let db = primary.database().await;
     db.execute("create table events as select generate_series(1, 1000) as id").await;
     let replica = primary.replica("max_standby_streaming_delay = -1");
-    let config = with_replica(&db, &replica).policy("idle_in_transaction = '1m'");
+    let config = with_replica(&db, &replica).database("max_replica_lag = '18s'").policy(LIMITS);
     let proxy = Proxy::start(PGLEASH, config).await;
     let mut heavy = join_all((0..5).map(|_| proxy.wire())).await;
     let mut light = proxy.other_agent().wire().await;
@@ -119,7 +123,7 @@ async fn an_agent_that_holds_up_replay_is_rationed_until_the_replica_is_out_of_u
         run_all(wire, &["begin isolation level repeatable read", "table events"]).await;
         assert!(reads_replica(wire).await);
     }
-    assert!(gauge("replica_lag_seconds").await < 3.0);
+    assert!(gauge("replica_lag_seconds").await < 6.0);
 
     // Replay of the vacuum must wait for those snapshots.
     db.execute("delete from events where id > 500").await;
@@ -127,12 +131,14 @@ async fn an_agent_that_holds_up_replay_is_rationed_until_the_replica_is_out_of_u
     db.execute("insert into events values (0)").await;
     eventually("it is rationed", async || gauge("replica_rationed").await == 1.0).await;
     assert!(reads_replica(&mut light).await && reads_replica(&mut heavy[0]).await);
-    assert!((5.0..10.0).contains(&gauge("replica_lag_seconds").await));
+    assert!((9.0..18.0).contains(&gauge("replica_lag_seconds").await));
+    let asked = Instant::now();
     assert_told_to_retry(&proxy, &mut heavy[3], RULES[1]).await;
+    assert!(asked.elapsed() >= Duration::from_secs(2), "it was refused before it had been slowed");
 
     let usable = r#"server_usable{server="replica 1"}"#;
     eventually("it is out of use", async || gauge(usable).await == 0.0).await;
-    assert!(gauge("replica_lag_seconds").await > 9.0 && gauge("replica_rationed").await == 0.0);
+    assert!(gauge("replica_lag_seconds").await > 16.0 && gauge("replica_rationed").await == 0.0);
     let mut more = join_all((0..5).map(|_| proxy.wire())).await;
     for wire in &mut more {
         wire.run("begin").await.ok();

@@ -33,7 +33,7 @@ impl Notice {
     /// A statement may wait a `timeout` for the catalog and one for a backend, and then run for one.
     fn under(policy: &Policy) -> Self {
         let last_transaction = policy.timeout.min(LONGEST_PIPELINE);
-        let longest = policy.transaction_timeout.max(last_transaction + 3 * policy.timeout);
+        let longest = last_transaction + policy.transaction_timeout.max(3 * policy.timeout);
         Self { last_transaction, end: longest + LAST_ORDERS }
     }
 
@@ -55,10 +55,13 @@ impl Notice {
 }
 
 impl Engine {
-    /// Admits nobody more, and returns when the clients have gone.
-    pub async fn drain(&self) {
+    /// Admits nobody more, and returns when the clients have gone, with what is left of their time.
+    pub async fn drain(&self) -> Duration {
         let (began, mut staying) = (Instant::now(), self.begin_drain());
-        let Some(end) = staying.iter().map(|(_, notice)| notice.end).max() else { return };
+        let policies = &self.config().policies;
+        let ends = policies.values().map(|policy| Notice::under(policy).end);
+        let end =
+            ends.chain(staying.iter().map(|(_, notice)| notice.end)).max().unwrap_or_default();
         let gone = async {
             while !staying.is_empty() {
                 staying.iter().for_each(|(client, notice)| notice.serve(client, began.elapsed()));
@@ -68,6 +71,7 @@ impl Engine {
             }
         };
         timeout(end + LAST_CALL, gone).await.ok();
+        end.saturating_sub(began.elapsed())
     }
 
     /// The doors still listen then, for cancels, probes and the console.
@@ -94,7 +98,7 @@ mod tests {
     fn the_notice_outlasts_a_transaction_and_a_statement_that_waits() {
         let seconds = Duration::from_secs;
         let under = |timeout| Notice::under(&Policy { timeout, ..Policy::default() });
-        assert_eq!(under(seconds(15)), Notice { last_transaction: seconds(10), end: seconds(61) });
+        assert_eq!(under(seconds(15)), Notice { last_transaction: seconds(10), end: seconds(71) });
         assert_eq!(under(seconds(100)).end, seconds(311));
     }
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::lag::{Replay, Tolerance};
 
-/// How long a statement waits for its agent's ration before it is refused.
-pub(crate) const RATION_PATIENCE: Duration = Duration::from_secs(1);
+/// How often a statement that waits looks whether its agent's ration is why.
+pub(crate) const RATION_CHECK: Duration = Duration::from_secs(1);
 /// A lag that lasts for this many times `max_replica_lag` has mostly become the usual one.
 const HABITUATION: f64 = 6.0;
 
@@ -23,7 +23,7 @@ pub enum Pressure {
 
 /// How many backends of a pool each agent gets while its server is strained.
 pub(crate) fn ration(pool_size: u32) -> u32 {
-    pool_size.div_ceil(10).max(1)
+    pool_size.div_ceil(10).max(2)
 }
 
 /// What a standby's last probe found, for every statement to read without a lock.

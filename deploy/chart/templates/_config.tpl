@@ -72,15 +72,15 @@
 {{- ceil $sum | int }}
 {{- end }}
 
-{{/* Draining waits for a transaction, or for a statement that comes late, waits twice and then runs. */}}
+{{/* Draining takes up a pipeline for 10 s. It then waits for a transaction, or for a statement that waits twice and then runs. */}}
 {{- define "pgleash.grace" -}}
 {{- $longest := 0 }}
 {{- range (fromToml .Values.config).policies }}
-  {{- $statement := include "pgleash.seconds" (.timeout | default "15s") | mul 3 | add 10 }}
+  {{- $statement := include "pgleash.seconds" (.timeout | default "15s") | mul 3 }}
   {{- $transaction := include "pgleash.seconds" (.transaction_timeout | default "60s") }}
   {{- $longest = max $longest $statement $transaction }}
 {{- end }}
-{{- $least := add .Values.preStopSeconds $longest 15 }}
+{{- $least := add .Values.preStopSeconds 10 $longest 15 }}
 {{- $grace := .Values.terminationGracePeriodSeconds | default $least | int }}
 {{- if lt $grace $least }}
   {{- fail (printf "terminationGracePeriodSeconds must be at least %d, or a restart would cut statements off" $least) }}

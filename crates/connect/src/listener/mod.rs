@@ -108,6 +108,9 @@ impl Listener {
         loop {
             match self.socket.accept().await {
                 Ok((socket, peer)) => {
+                    if reported {
+                        self.shortage.end();
+                    }
                     return Stranger { socket, peer, seat: self.lobby.enter(Network::of(peer)) };
                 }
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::CONNABORTED) => {}

@@ -25,6 +25,10 @@ impl Shortage {
         Self(Mutex::new(State { spare: spare(), failures: 0 }))
     }
 
+    pub(super) fn end(&self) {
+        self.0.lock().failures = 0;
+    }
+
     /// After each failure to accept.
     pub(super) fn endure(&self, socket: &Socket) {
         let mut state = self.0.lock();

@@ -193,6 +193,6 @@ impl Conversation {
             reason.encode("FATAL", self.encoding, self.client.output());
             self.client.release();
         }
-        self.client.linger(self.access.interrupt()).await;
+        self.client.linger(&self.access).await;
     }
 }

@@ -18,9 +18,10 @@ use tokio::time::timeout;
 
 use super::message;
 use crate::Failure;
+use crate::access::Access;
 use crate::bulk::BULK_BYTES;
 use crate::call::Collector;
-use crate::interrupt::{Interrupt, Request};
+use crate::interrupt::Request;
 
 /// An idle client keeps buffers up to this size.
 const SMALL: usize = 1024;
@@ -206,8 +207,10 @@ impl Client {
     }
 
     /// Sends what is released, if the client takes it soon. One that is drained may take its time.
-    pub async fn linger(&mut self, interrupt: &Interrupt) {
-        if interrupt.is_raised(Request::Drain) {
+    pub async fn linger(&mut self, access: &Access) {
+        let interrupt = access.interrupt();
+        // Only a shutdown follows its `Drain` with a `Close`.
+        if interrupt.is_raised(Request::Drain) && access.engine().is_draining() {
             tokio::select! {
                 _ = self.see_off() => return,
                 _ = interrupt.closed() => {}

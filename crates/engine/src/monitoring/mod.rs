@@ -42,6 +42,11 @@ impl Monitoring {
 impl Engine {
     /// In Prometheus's text format, as of a moment after the call. All who wait share one reading.
     pub async fn metrics(self: Arc<Self>) -> Option<Arc<str>> {
+        // A task, so that a client which hangs up does not let the next reading start early.
+        tokio::spawn(self.read_metrics()).await.ok()?
+    }
+
+    async fn read_metrics(self: Arc<Self>) -> Option<Arc<str>> {
         let asked = Instant::now();
         let mut last = self.monitoring.last.lock().await;
         match &*last {

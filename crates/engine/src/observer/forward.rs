@@ -71,7 +71,8 @@ impl Observer {
             && !self.conduit.is_in_batch()
             && matches!(message[0], b'Q' | b'P' | b'B' | b'F')
         {
-            if self.is_between_transactions() {
+            // One that has waited for its backend has begun its transaction.
+            if self.is_between_transactions() && self.clock.transaction.is_none() {
                 return Err(self.access.interrupt().farewell().into());
             } else if !self.conduit.is_answered() {
                 // The answers will say whether it belongs to an open transaction.

@@ -171,7 +171,7 @@ impl Observer {
             failure.encode("FATAL", self.encoding(), self.client.output());
         }
         self.client.release();
-        self.client.linger(self.access.interrupt()).await;
+        self.client.linger(&self.access).await;
     }
 }
 

@@ -53,7 +53,10 @@ impl Observer {
 
     fn poll_between_transactions(&mut self) -> Poll<Result<Wake, End>> {
         let interrupt = self.access.interrupt();
-        if interrupt.is_raised(Request::Drain) && self.client.next_tag().is_none() {
+        if interrupt.is_raised(Request::Drain)
+            && self.held.is_none()
+            && self.client.next_tag().is_none()
+        {
             return Poll::Ready(Err(interrupt.farewell().into()));
         }
         if interrupt.is_raised(Request::Reload) {

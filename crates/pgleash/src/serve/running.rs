@@ -1,21 +1,16 @@
 //! What signals and the console's commands do to the running process.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use pgleash_engine::{Engine, Failure, Operator, Shutdown};
 use tokio::sync::mpsc;
-use tokio::time::Instant;
 
 use super::doors::Accepting;
 use super::reload::{Change, Changes};
 use super::signals::{Signal, Signals};
 use super::systemd;
-
-/// From the signal, for HTTP clients that are slow to take their answers.
-const ANSWERS_UNTIL: Duration = Duration::from_secs(60);
 
 pub(super) struct Running {
     engine: Arc<Engine>,
@@ -158,9 +153,7 @@ impl Running {
 }
 
 async fn drain(engine: Arc<Engine>, http: pgleash_http::Door) {
-    let began = Instant::now();
     http.drain();
-    engine.drain().await;
-    let answered = http.close(ANSWERS_UNTIL.saturating_sub(began.elapsed()));
+    let answered = http.close(engine.drain().await);
     tokio::join!(answered, engine.abandoned_work_stopped());
 }

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::backend::Backend;
 use crate::connector::Connector;
-use crate::pressure::RATION_PATIENCE;
+use crate::pressure::RATION_CHECK;
 use crate::queue::Ticket;
 use crate::register::BackendState;
 use crate::{Lease, PoolFigures, Pressure, UpstreamError, Want};
@@ -219,10 +219,11 @@ impl Pool {
             return Ok(slot);
         }
         // Nothing tells a pool that a strain has begun or ended, so its waiters look.
-        while timeout(RATION_PATIENCE, &mut woken).await.is_err() {
+        while timeout(RATION_CHECK, &mut woken).await.is_err() {
             let is_held_back =
                 self.with_stock(|it| !it.is_paused && it.queue.has_its_ration(agent));
-            if is_held_back && want.patience.is_some() && woken.is_empty() {
+            let is_overdue = want.patience.is_some_and(|patience| asked.elapsed() >= patience);
+            if is_held_back && is_overdue && woken.is_empty() {
                 return Err(Pressure::ReplicaLag(server.backlog.lag().unwrap_or_default()));
             }
         }
