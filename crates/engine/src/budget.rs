@@ -259,7 +259,7 @@ mod tests {
     fn the_wait_is_until_enough_has_left_the_window() {
         let account = account();
         assert!(account.admit(true).unwrap_err().message().contains("cannot be read"));
-        let period = |minutes, amount| Period {
+        let period = |minutes: u64, amount| Period {
             until: Timestamp::now() - Duration::from_mins(60 - minutes),
             amount: rows(amount),
         };

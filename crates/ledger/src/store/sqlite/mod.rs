@@ -150,7 +150,9 @@ fn connect(path: &Path) -> Result<(Connection, u64), Fault> {
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     let began = Instant::now();
     loop {
-        match connection.execute_batch("pragma journal_mode = wal; pragma synchronous = full") {
+        match connection.execute_batch(
+            "pragma journal_mode = wal; pragma synchronous = full; pragma temp_store = memory",
+        ) {
             Err(error)
                 if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
                     && began.elapsed() < PATIENCE =>
