@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 
 use super::{CACHE_BYTES, Court, names};
 
-const SHAPES: [&str; 26] = [
+const SHAPES: [&str; 27] = [
     "~ update ~ orders set status = @",
     "select * from orders where id in (@, 1, 2, @, @, 3)",
     "table orders limit @",
@@ -33,10 +33,11 @@ const SHAPES: [&str; 26] = [
     "explain select lower(@)",
     "~ reset all; ~ close all ~",
     "select @ @",
+    "select @ uescape '!'",
     "select@as a",
 ];
 
-const CONSTANTS: [&str; 30] = [
+const CONSTANTS: [&str; 31] = [
     "0",
     "1",
     "24",
@@ -59,6 +60,7 @@ const CONSTANTS: [&str; 30] = [
     "$$a$$",
     "'a'\n'b'",
     "U&'a'",
+    "U&'\\zz'",
     "'!'",
     "'#'",
     "'jit'",

@@ -122,7 +122,9 @@ impl<'a> Tokens<'a> {
             done = token.end as usize;
         };
         for (index, token) in self.list.iter().enumerate() {
-            let Some(class) = self.class(index) else { continue };
+            // Not the scanner but the parser reads the escapes of a U& string, and may reject them.
+            let class = self.class(index).filter(|_| !is(token, Token::Usconst));
+            let Some(class) = class else { continue };
             while let Some(comment) = comments.next_if(|comment| comment.start < token.start) {
                 cut(comment, Piece::Comment);
             }
