@@ -50,6 +50,8 @@ pub use directory::{
 pub use encoding::Encoding;
 pub use engine::{Engine, StartError};
 pub use failure::Failure;
+#[cfg(fuzzing)]
+pub use frontend::fuzz;
 pub use identity::{
     Act, ActError, Actor, AgentListing, CredentialListing, Identity, Issued, Minting, NewAgent,
     Outcome as ActOutcome, Registrar, Unidentified,

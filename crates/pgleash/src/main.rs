@@ -7,6 +7,7 @@ mod check;
 mod doctor;
 mod init;
 mod lakes;
+mod manual;
 mod probe;
 mod provision;
 mod review;
@@ -58,6 +59,8 @@ enum Command {
     Check(check::Args),
     /// Exit with 0 if a running proxy is ready, and with 1 if not
     Probe(probe::Args),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 fn main() -> ExitCode {
@@ -82,6 +85,7 @@ fn run() -> anyhow::Result<ExitCode> {
         Command::Review(args) => review::run(args),
         Command::Check(args) => check::run(args),
         Command::Probe(args) => probe::run(args),
+        Command::Manual(command) => manual::run(command, Cli::command()),
     }
 }
 

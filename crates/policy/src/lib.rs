@@ -37,7 +37,7 @@ pub use listen::{
     TlsVersions, UnixSocket,
 };
 pub use name::{MAX_IDENTIFIER_BYTES, Name, NameError, Names};
-pub use parse::{ConfigError, nearest, parse_duration};
+pub use parse::{ConfigError, JSON_SCHEMA, nearest, parse_duration};
 pub use policy::{Budget, McpLimits, Mode, OnLimit, PlanLimits, Policy};
 pub use pooling::{ALWAYS_TRACKED, AgentPooling, PoolMode, Pooling};
 pub use secret::{Amended, PasswordCommand, Secret, SecretString};

@@ -5,6 +5,8 @@ mod cancel;
 mod channel;
 mod credentials;
 mod door;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod login;
 mod negotiation;
 mod options;

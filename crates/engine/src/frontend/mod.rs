@@ -2,6 +2,8 @@
 
 pub mod alarm;
 pub mod client;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod message;
 pub mod parameters;
 

@@ -30,6 +30,9 @@ use node::{DsnCheck, Node, Result, Source, Table};
 pub use values::parse_duration;
 pub(crate) use values::socket_address;
 
+/// What this parser reads, for editors. `tests/release/schema.rs` holds the two together.
+pub const JSON_SCHEMA: &str = include_str!("schema.json");
+
 const ROOT_KEYS: &[&str] = &[
     "state_dir",
     "state_store",
