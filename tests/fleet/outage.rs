@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use pgleash_harness::{Postgres, Proxy, Run, Wire, eventually, program};
+use pgleash_harness::{Config, Postgres, Proxy, Run, Wire, eventually, program};
 use serde_json::json;
 
 use super::{Fleet, others_refusal};
@@ -117,6 +117,8 @@ async fn revocations_outlast_a_store_that_is_set_back_or_lost() {
         let mut inside = fleet.close_store().await;
         inside.run(loss).await.ok();
         fleet.reopen_store().await;
+        // Only one that starts makes a store.
+        drop(Proxy::start(PGLEASH, &fleet.config).await);
         eventually("it is there again", async || inside.run(revoked).await.row_count() == 1).await;
     }
     assert_eq!(others_refusal(second).await.unwrap(), "28000");
@@ -176,6 +178,7 @@ async fn a_backup_is_restored_under_running_proxies_and_revives_nobody() {
     }
     fleet.close_store().await.run("drop schema pgleash cascade").await.ok();
     fleet.reopen_store().await;
+    drop(Proxy::start(PGLEASH, &fleet.config).await);
     eventually("an empty one is in use", async || kept.works(proxy).await == [false; 2]).await;
 
     let restore = ["--clean", "--if-exists", "--single-transaction", "--dbname", &dsn];
@@ -212,4 +215,18 @@ async fn spending_counts_once_whether_its_commit_or_the_answer_is_lost() {
         wire.run("select * from numbers limit 1").await.ok();
         eventually("all is stored", async || stored().await == total).await;
     }
+}
+
+#[tokio::test]
+async fn one_that_takes_no_writes_counts_as_down() {
+    let limits =
+        |it: Config| it.set("", "state_store_grace = '2s'").policy("budget = { rows = 100 }");
+    let fleet = Fleet::open(limits).await;
+    let proxy = &fleet.second;
+    fleet.store.execute("alter table pgleash.spending add constraint shut check (false)").await;
+    proxy.wire().await.run("select * from numbers limit 10").await.ok();
+    eventually("nobody is served", async || others_refusal(proxy).await.is_some()).await;
+    fleet.store.execute("alter table pgleash.spending drop constraint shut").await;
+    eventually("all are served", async || others_refusal(proxy).await.is_none()).await;
+    eventually("nothing is lost", async || used(proxy)["rows"] == 10).await;
 }

@@ -34,6 +34,14 @@ async fn it_has_each_line_before_the_answer_and_those_of_commands_too() {
     eventually("the act is passed on", async || read("stdout").contains(&act)).await;
     wire.run("select 3").await.ok();
     assert_eq!(read("stdout").replacen(&act, "", 1), read("state/audit.jsonl"));
+
+    assert!(proxy.stop().await.success());
+    proxy.cli(&["agent", "restore", "other"]).ok();
+    proxy.restart().await;
+    let stdout = || fs::read_to_string(proxy.folder().join("stdout")).unwrap();
+    eventually("an act from meanwhile is passed on", async || stdout().contains("agent restore"))
+        .await;
+    assert!(!stdout().contains("agent revoke"));
 }
 
 #[tokio::test]

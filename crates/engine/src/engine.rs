@@ -118,7 +118,7 @@ impl Engine {
         if self.audit.is_failing() {
             return Err("the audit log cannot be written".to_owned());
         }
-        if directory.roster.is_doubted {
+        if directory.is_cut_off {
             return Err("the state store has been out of reach for longer than state_store_grace"
                 .to_owned());
         }

@@ -66,7 +66,8 @@ impl Keeping {
         );
         every(PERIOD, engine, |engine| async move { engine.store_sightings().await });
         every(PERIOD, engine, |engine| async move {
-            if engine.config().policies.values().any(|policy| policy.budget.is_some()) {
+            let has_budgets = engine.config().policies.values().any(|it| it.budget.is_some());
+            if has_budgets || engine.keeping.spending.fault().is_some() {
                 engine.settle_budgets().await;
             }
         });
@@ -74,7 +75,10 @@ impl Keeping {
         every(PERIOD, engine, |engine| async move {
             let mut directory = engine.directory.lock();
             directory.expel_expired(Timestamp::now());
-            directory.doubt_roster(engine.keeping.roster.age());
+            let Keeping { roster, spending, .. } = &engine.keeping;
+            // One that can be read and not written holds nobody to a budget.
+            let unsettled = spending.fault().map(|_| spending.age());
+            directory.doubt_store(roster.age().max(unsettled.unwrap_or_default()));
         });
         Cancels::spawn(engine);
     }
@@ -98,6 +102,9 @@ fn every<F: Future<Output = ()> + Send + 'static>(
 fn read_roster(engine: &Engine, store: &mut Store) -> Result<(), StoreError> {
     let continuity = store.resume()?;
     let known = engine.directory.lock().roster.revision();
+    if continuity == Continuity::Replaced {
+        tracing::warn!("the state store is no longer the one that this proxy has been using");
+    }
     let mut news = Changes::default();
     if let Some(known) = known.filter(|_| continuity != Continuity::Replaced) {
         let changes = store.changes_since(known)?;

@@ -10,6 +10,7 @@ mod error;
 mod flood;
 mod lines;
 mod log;
+mod neighbours;
 mod record;
 mod recovery;
 mod retention;

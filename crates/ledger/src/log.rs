@@ -13,12 +13,12 @@ use crate::active::Active;
 use crate::chain::Chain;
 use crate::checkpoint::Checkpoint;
 use crate::echo::Echo;
-use crate::entry::Item;
+
 use crate::error::{AuditError, is_in_file};
 use crate::flood::Floods;
+use crate::neighbours::Neighbours;
 use crate::record::{Outcome, Record};
 use crate::seal::Draft;
-use crate::tail::Follower;
 use crate::{recovery, retention};
 
 /// A thread gives up a buffer that one huge statement grew past this.
@@ -65,7 +65,7 @@ struct Upkeep {
     swept: Option<Instant>,
     is_failing: bool,
     /// The other chains of the folder, whose lines are echoed too.
-    others: Option<Follower>,
+    others: Option<Neighbours>,
 }
 
 impl AuditLog {
@@ -82,7 +82,7 @@ impl AuditLog {
         let (chain, lock) = claim(state_dir, options.writer)?;
         let (active, checkpoint) =
             recovery::resume(&chain, options.rotate_at, stream.map(Echo::new))?;
-        let others = active.echo.as_ref().map(|_| Follower::beside(&chain)).transpose()?;
+        let others = active.echo.as_ref().map(|_| Neighbours::of(&chain)).transpose()?;
         Ok(Self {
             chain,
             retention: options.retention,
@@ -150,12 +150,8 @@ impl AuditLog {
 
     fn echo_others(&self, upkeep: &mut Upkeep) -> Result<(), AuditError> {
         let Some(others) = &mut upkeep.others else { return Ok(()) };
-        others.poll(|item| {
-            let Item::Entry(entry) = item else { return Ok(()) };
-            let line = entry.json + "\n";
-            self.with_active(|active| {
-                active.echo.as_mut().map_or(Ok(()), |echo| echo.send(line.as_bytes()))
-            })
+        others.poll(|line| {
+            self.with_active(|active| active.echo.as_mut().map_or(Ok(()), |echo| echo.send(line)))
         })
     }
 

@@ -95,11 +95,9 @@ fn damaged(segment: &Segment, offset: u64) -> Item {
 }
 
 impl Follower {
-    /// From now on, all chains but this one.
-    pub(crate) fn beside(own: &Chain) -> Result<Self, AuditError> {
-        let (_, mut follower) = tail(&own.dir, 0)?;
-        follower.places.remove(own);
-        Ok(Self { passed_over: Some(own.clone()), ..follower })
+    /// All chains but this one, from their starts.
+    pub(crate) fn beside(own: &Chain) -> Self {
+        Self { dir: own.dir.clone(), places: BTreeMap::new(), passed_over: Some(own.clone()) }
     }
 
     /// Hands `emit` what has been written since the last call, chain by chain. It does not wait.

@@ -186,7 +186,7 @@ impl Directory {
         let (most, open) = (agent.pooling.max_user_clients, self.connections_of(who));
         check_limit("max_user_client_connections", "this user", most, open)?;
         if agent.policy.mode == Mode::Enforce {
-            if self.roster.is_doubted {
+            if self.is_cut_off {
                 return Err(cut_off());
             }
             agent.admit_record(Instant::now())?;

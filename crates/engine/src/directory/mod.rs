@@ -59,6 +59,8 @@ pub(crate) struct Directory {
     pub is_closing: bool,
     /// It is closing, and the doors are open for the sake of those inside.
     pub is_draining: bool,
+    /// The fleet's store has failed for longer than its grace.
+    pub is_cut_off: bool,
 }
 
 /// An agent as it acts for one tenant, and its use.
@@ -92,6 +94,7 @@ impl Directory {
             is_killed: false,
             is_closing: false,
             is_draining: false,
+            is_cut_off: false,
         }
     }
 

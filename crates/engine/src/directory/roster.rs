@@ -24,8 +24,6 @@ pub(crate) struct Roster {
     revoked_credentials: HashMap<String, Arc<StoredCredential>>,
     /// The store may have been set back, and is yet to be told of the revocations.
     is_void: bool,
-    /// It is too old to go by.
-    pub is_doubted: bool,
 }
 
 pub(crate) struct Revocations {
@@ -154,7 +152,7 @@ impl Directory {
             let revoked_credentials = std::mem::take(&mut self.roster.revoked_credentials);
             self.roster = Roster { revoked_credentials, ..Roster::default() };
         }
-        self.roster.is_doubted = false;
+
         let takes_away = is_whole
             || changes.agents.iter().any(|agent| agent.revoked_at.is_some())
             || changes
@@ -170,9 +168,9 @@ impl Directory {
     }
 
     /// A proxy that is cut off from its fleet's store would serve a revoked agent for ever.
-    pub fn doubt_roster(&mut self, age: Duration) {
-        let is_doubted = self.config.state_store.is_some() && age > self.config.state_store_grace;
-        if is_doubted && !std::mem::replace(&mut self.roster.is_doubted, true) {
+    pub fn doubt_store(&mut self, age: Duration) {
+        let is_cut_off = self.config.state_store.is_some() && age > self.config.state_store_grace;
+        if !std::mem::replace(&mut self.is_cut_off, is_cut_off) && is_cut_off {
             tracing::error!("no agent is served until the state store is back (state_store_grace)");
             let enforced = self.clients.values().filter(|it| it.mode == Some(Mode::Enforce));
             enforced.for_each(|client| client.interrupt.dismiss(Request::Close, cut_off()));

@@ -1,9 +1,11 @@
 //! Moves the state of a single proxy into a fleet's store.
 
-use pgleash_policy::Config;
+use std::path::Path;
+
+use pgleash_policy::Secret;
 
 use super::link::Writing;
-use super::{FILE, Fault, Postgres, Sqlite, Store, StoreError};
+use super::{FILE, Fault, MOVED_FILE, Postgres, Sqlite, Store, StoreError};
 
 /// With what orders their rows.
 const TABLES: [(&str, &str); 6] = [
@@ -18,12 +20,12 @@ const TABLES: [(&str, &str); 6] = [
 const BATCH: usize = 200;
 
 impl Store {
-    /// Does it if the config has both, and then renames the file. No proxy may be using that.
-    pub fn adopt_file(config: &Config) -> Result<(), StoreError> {
-        let file = config.state_dir.join(FILE);
-        let Some(dsn) = config.state_store.as_ref().filter(|_| file.exists()) else {
+    /// Does it if there is a file, and then renames that. No proxy may be using it.
+    pub(super) fn adopt_file(dsn: &Secret, state_dir: &Path) -> Result<(), StoreError> {
+        let file = state_dir.join(FILE);
+        if !file.exists() {
             return Ok(());
-        };
+        }
         let (source, target) =
             (Self::on(Sqlite::open(file.clone()))?, Self::on(Postgres::open(dsn))?);
         let transaction = target.begin(Writing::Alone)?;
@@ -45,7 +47,7 @@ impl Store {
         target.execute("update revision set latest = latest + $1", vec![latest])?;
         transaction.commit()?;
         drop(source);
-        let moved = file.with_extension("db.moved");
+        let moved = state_dir.join(MOVED_FILE);
         std::fs::rename(&file, &moved).map_err(|fault| target.error(fault.into()))?;
         tracing::info!(
             "{} has been copied into state_store, and is now {}",

@@ -24,7 +24,7 @@ use pgleash_policy::Config;
 pub use fleet::lasting_key;
 pub use link::Continuity;
 use link::Link;
-use postgres::Postgres;
+use postgres::{Lack, Postgres};
 pub use proposals::{ProposalChange, StoredProposal};
 pub use reviews::{ReviewAmendment, StoredReview};
 pub use roster::{Amendment, Changes, StoredAgent, StoredCredential};
@@ -32,6 +32,8 @@ pub use spending::{Amount, Entry, Period, Spent};
 use sqlite::Sqlite;
 
 const FILE: &str = "state.db";
+/// What that becomes once a fleet's store has its contents.
+const MOVED_FILE: &str = "state.db.moved";
 /// How long another process's write is waited for.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -57,6 +59,12 @@ enum Fault {
     Postgres(String),
     #[error("it has format {0}, from a later version of pgleash")]
     Later(i64),
+    #[error(
+        "no proxy of this version has started on it; check the DSN, or run `pgleash serve` first"
+    )]
+    NotMade,
+    #[error("the state has been moved from {} into a state_store, and the config names none; put that key back, or remove the file to start with no revocations", .0.display())]
+    Moved(PathBuf),
     #[error("it holds a value that pgleash has not written")]
     Damaged,
     #[error("the state is still in {}; `pgleash serve` moves it from there when it starts", .0.display())]
@@ -75,15 +83,32 @@ pub struct Store {
 }
 
 impl Store {
-    /// Makes it if it is missing.
+    /// Makes a file that is missing, but no fleet's store.
     pub fn open(config: &Config) -> Result<Self, StoreError> {
-        let file = config.state_dir.join(FILE);
-        let Some(dsn) = &config.state_store else { return Self::on(Sqlite::open(file)) };
+        let [file, moved] = [FILE, MOVED_FILE].map(|name| config.state_dir.join(name));
+        let Some(dsn) = &config.state_store else {
+            if !file.exists() && moved.exists() {
+                return Err(StoreError::new(String::new(), Fault::Moved(moved)));
+            }
+            return Self::on(Sqlite::open(file));
+        };
         // Its revocations must not be passed over.
         if file.exists() {
             return Err(StoreError::new(String::new(), Fault::NotAdopted(file)));
         }
         Self::on(Postgres::open(dsn))
+    }
+
+    /// For a proxy that starts: makes or migrates a fleet's store, and moves the file into it.
+    pub fn prepare(config: &Config) -> Result<(), StoreError> {
+        let Some(dsn) = &config.state_store else { return Ok(()) };
+        Postgres::prepare(dsn, Lack::Mend)?;
+        Self::adopt_file(dsn, &config.state_dir)
+    }
+
+    /// Whether a proxy could start on a fleet's store. It changes nothing.
+    pub fn check(config: &Config) -> Result<(), StoreError> {
+        config.state_store.iter().try_for_each(|dsn| Postgres::prepare(dsn, Lack::Rehearse))
     }
 
     /// Whether there is anything to open.

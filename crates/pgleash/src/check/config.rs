@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use pgleash_connect::Dsn;
+use pgleash_ledger::store::Store;
 use pgleash_policy::Config;
 use pgleash_upstream::Database;
 use serde_json::json;
@@ -19,10 +19,7 @@ pub(super) async fn validate(config: &Config, file: &Path) -> anyhow::Result<Rep
         pgleash_connect::server_tls(tls, &config.listen.client_tls).context("listen.tls")?;
     }
     pgleash_http::Terms::new(config)?;
-    if let Some(dsn) = &config.state_store {
-        let connect = async { Dsn::resolve(dsn, None)?.client("pgleash check").await };
-        connect.await.context("state_store")?;
-    }
+    Store::check(config)?;
     let is_lane = config.authentication.as_pgbouncer;
     if is_lane {
         pgleash_connect::check_server_certificates(config)?;

@@ -133,7 +133,7 @@ impl Launch {
         }
         self.credential.as_ref().map(Credential::make_token).transpose()?;
         let watched = watch::Look::at(&self.config);
-        Store::adopt_file(&self.config)?;
+        Store::prepare(&self.config)?;
         let doors = Doors::new(&self.config)?;
         let listeners = Listeners::bind(&self.config.listen)?;
         let starting = async {

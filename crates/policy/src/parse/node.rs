@@ -65,6 +65,9 @@ impl<'a> Node<'a> {
     pub fn table(&self, known: &[&str]) -> Result<Table<'_, 'a>> {
         let entries = self.entries()?;
         match entries.iter().find(|(key, _)| !known.contains(key)) {
+            Some((key, node)) if key.starts_with("state_") && super::ROOT_KEYS.contains(key) => {
+                Err(node.error("this key belongs at the top, above the first [section]"))
+            }
             Some((key, node)) => {
                 Err(node.error(format!("unknown key; {}", suggestion(key, known))))
             }

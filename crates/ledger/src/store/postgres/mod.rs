@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use pgleash_connect::Dsn;
+use pgleash_connect::{ConnectError, Dsn};
 use pgleash_policy::Secret;
 use tokio_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
@@ -18,6 +18,7 @@ use super::link::{Continuity, Link, Writing};
 use super::value::{Column, Row, Value, values};
 use super::{Fault, StoreError};
 use session::Session;
+pub(super) use set_up::Lack;
 
 /// Calls that have queued behind a connection that failed must not each wait for their own.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -34,20 +35,35 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub fn open(dsn: &Secret) -> Result<Self, StoreError> {
+        let mut link = Self::new(dsn);
+        link.connect().map_err(|fault| StoreError::new(link.place(), fault))?;
+        Ok(link)
+    }
+
+    pub fn prepare(dsn: &Secret, lack: Lack) -> Result<(), StoreError> {
+        let mut link = Self::new(dsn);
+        link.open_session(lack).map_err(|fault| StoreError::new(link.place(), fault))
+    }
+
+    fn new(dsn: &Secret) -> Self {
         let (session, place, identity) = Default::default();
-        let mut link = Self { dsn: dsn.clone(), session, place, identity, setback: None };
-        match link.connect() {
-            Ok(_) => Ok(link),
-            Err(fault) => Err(StoreError::new(link.place, fault)),
+        Self { dsn: dsn.clone(), session, place, identity, setback: None }
+    }
+
+    fn open_session(&mut self, lack: Lack) -> Result<(), Fault> {
+        let mut dsn = Dsn::resolve(&self.dsn, None)?;
+        self.place = format!(" at {dsn}");
+        if dsn.hosts().count() > 1 {
+            dsn = dsn.with(&[("target_session_attrs", "primary")]).map_err(ConnectError::from)?;
         }
+        let session = Session::open(dsn)?;
+        session.call(move |client| async move { set_up::set_up(&client, lack).await })?;
+        self.session = Some(session).into();
+        Ok(())
     }
 
     fn connect(&mut self) -> Result<Continuity, Fault> {
-        let dsn = Dsn::resolve(&self.dsn, None)?;
-        self.place = format!(" at {dsn}");
-        let session = Session::open(dsn)?;
-        session.call(|client| async move { set_up::set_up(&client).await })?;
-        self.session = Some(session).into();
+        self.open_session(Lack::Refuse)?;
         Ok(if self.is_another()? { Continuity::Replaced } else { Continuity::Interrupted })
     }
 
