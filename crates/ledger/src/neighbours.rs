@@ -42,6 +42,7 @@ impl Neighbours {
             _ => Ok(()),
         })?;
         let (file, path) = &self.mark;
-        latest.map_or(Ok(()), |time| file.set_modified(time.into()).doing("write", path))
+        let latest = latest.and_then(|time| time.try_into().ok());
+        latest.map_or(Ok(()), |time| file.set_modified(time).doing("write", path))
     }
 }
