@@ -117,7 +117,10 @@ impl Account {
                 Err(at) => periods.insert(at, *period),
             }
         }
-        (books.stored, books.sent) = (sum(periods), Amount::default());
+        if is_whole || !read.is_empty() {
+            books.stored = sum(periods);
+        }
+        books.sent = Amount::default();
         books.forget_lapsed(Timestamp::now());
     }
 }

@@ -36,7 +36,8 @@ impl Echo {
     pub fn catch_up(&mut self) -> Result<(), AuditError> {
         let mut rest = &self.unsent[..];
         let outcome = self.write(&mut rest, Duration::ZERO);
-        self.unsent = rest.to_vec();
+        let sent = self.unsent.len() - rest.len();
+        self.unsent.drain(..sent);
         outcome
     }
 

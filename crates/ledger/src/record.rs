@@ -17,7 +17,7 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(into = "&'static str")]
 pub enum Outcome {
     #[default]
     Ok,
@@ -26,6 +26,19 @@ pub enum Outcome {
     Timeout,
     Limit,
     Started,
+}
+
+impl From<Outcome> for &'static str {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Ok => "ok",
+            Outcome::Refused => "refused",
+            Outcome::Error => "error",
+            Outcome::Timeout => "timeout",
+            Outcome::Limit => "limit",
+            Outcome::Started => "started",
+        }
+    }
 }
 
 /// Text is written as given: the caller masks secrets.

@@ -3,11 +3,12 @@
 //! The plan is asked for on the statement's own backend, in its transaction and with its values, each
 //! time. So no verdict on one constant can stand for another.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pgleash_gate::{Approved, Refusal, Scales};
-
+use pgleash_gate::{Approved, Catalog, Refusal, Scales, Sizes};
+use pgleash_policy::PlanLimits;
 use pgleash_upstream::relay::{Arguments, Link};
 use tokio::time::Instant;
 
@@ -29,6 +30,21 @@ pub(super) struct Probation {
     params: Vec<Argument>,
 }
 
+/// What [`Scales`] borrow.
+struct Weights<'a> {
+    query: Cow<'a, Approved>,
+    catalog: Arc<Catalog>,
+    sizes: Arc<Sizes>,
+    limits: PlanLimits,
+}
+
+impl Weights<'_> {
+    fn scales(&self) -> Scales<'_> {
+        let Self { query, catalog, sizes, limits } = self;
+        Scales { query, catalog, sizes, limits }
+    }
+}
+
 impl Conversation {
     pub(super) fn calls_for_plan(&self, portal: &Portal) -> bool {
         let weigh = |query: &Approved| {
@@ -48,11 +64,8 @@ impl Conversation {
         let began = Instant::now();
         let json = self.explain(portal, arguments).await?;
         portal.usage.lock().spent += began.elapsed();
-        let (catalog, sizes) =
-            (self.access.database.catalog()?, Arc::clone(&self.access.database.sizes()));
-        let (limits, query) =
-            (self.policy().plan, portal.approved().executing(portal.query().approved()));
-        let scales = Scales { query: &query, catalog: &catalog, sizes: &sizes, limits: &limits };
+        let weights = self.weights(portal)?;
+        let scales = weights.scales();
         let (weighing, verdict) = bulk::in_place(json.as_ref().map_or(0, String::len), || {
             let weighing = Weighing::new(scales, json)?;
             let verdict = weighing.plan.judge(scales, portal.approved().rows_of_cursor());
@@ -98,12 +111,18 @@ impl Conversation {
         let Some(Probation { doubt, plan, params }) = probation.map(|it| *it) else {
             return Ok(());
         };
-        let (catalog, sizes) =
-            (self.access.database.catalog()?, Arc::clone(&self.access.database.sizes()));
-        let (limits, query) =
-            (self.policy().plan, portal.approved().executing(portal.query().approved()));
-        let scales = Scales { query: &query, catalog: &catalog, sizes: &sizes, limits: &limits };
+        let weights = self.weights(portal)?;
+        let scales = weights.scales();
         self.object(portal, &Weighing::new(scales, Some(plan))?, doubt, params).await
+    }
+
+    fn weights<'a>(&self, portal: &'a Portal) -> Result<Weights<'a>, Failure> {
+        Ok(Weights {
+            query: portal.approved().executing(portal.query().approved()),
+            catalog: self.access.database.catalog()?,
+            sizes: Arc::clone(&self.access.database.sizes()),
+            limits: self.policy().plan,
+        })
     }
 
     fn object<'a>(

@@ -88,7 +88,7 @@ impl Verdicts {
 
     fn add(&self, door: &'static str, outcome: Outcome, rule: Option<&str>) {
         let (mut all, rule) = (self.0.lock(), rule.unwrap_or_default());
-        let counts = all.entry((door, name_of(outcome))).or_default();
+        let counts = all.entry((door, outcome.into())).or_default();
         match counts.get_mut(rule) {
             Some(count) => *count += 1,
             None => _ = counts.insert(rule.to_owned(), 1),
@@ -114,15 +114,4 @@ pub(super) fn label<'a>(config: &Config, site: &'a str) -> &'a str {
         .filter(is_listed)
         .or_else(|| Some(config.entry_of(site)).filter(is_listed))
         .unwrap_or(UNLISTED)
-}
-
-fn name_of(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Ok => "ok",
-        Outcome::Refused => "refused",
-        Outcome::Error => "error",
-        Outcome::Timeout => "timeout",
-        Outcome::Limit => "limit",
-        Outcome::Started => "started",
-    }
 }

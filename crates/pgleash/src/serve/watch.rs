@@ -1,12 +1,11 @@
 //! Takes up rewritten files without a reload: an `auth_file`, as PgBouncer does, and a renewed
 //! certificate, of which nobody tells a container.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use pgleash_connect::Stamp;
 use pgleash_engine::Engine;
 use pgleash_policy::Config;
 use tokio::time::{Instant, MissedTickBehavior, interval};
@@ -21,14 +20,12 @@ const RETRY: Duration = Duration::from_secs(5);
 #[derive(Clone, PartialEq)]
 pub(super) struct Look(Vec<(PathBuf, Option<Stamp>)>);
 
-type Stamp = (u64, u64, i64, i64);
-
 impl Look {
     pub(super) fn at(config: &Config) -> Self {
         // PgBouncer keeps its certificate until RELOAD.
         let tls = config.listen.tls.iter().filter(|_| !config.authentication.as_pgbouncer);
         let paths = tls.flat_map(|tls| [&tls.cert, &tls.key]).chain(&config.auth_file);
-        Self(paths.map(|path| (path.clone(), stamp(path))).collect())
+        Self(paths.map(|path| (path.clone(), Stamp::of_file(path))).collect())
     }
 }
 
@@ -53,9 +50,4 @@ pub(super) async fn watch(engine: Arc<Engine>, changes: Changes, mut loaded: Loo
             }
         }
     }
-}
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    let file = fs::metadata(path).ok()?;
-    Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }

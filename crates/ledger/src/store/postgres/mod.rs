@@ -5,7 +5,6 @@ mod set_up;
 
 use std::cell::RefCell;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;

@@ -1,5 +1,6 @@
 //! The store as a file.
 
+use std::cell::Cell;
 use std::fs::{DirBuilder, OpenOptions};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -23,13 +24,14 @@ pub(super) struct Sqlite {
     connection: Connection,
     inode: u64,
     data_version: Option<i64>,
+    is_durable: Cell<bool>,
 }
 
 impl Sqlite {
     pub fn open(path: PathBuf) -> Result<Self, StoreError> {
         let (connection, inode) =
             connect(&path).map_err(|fault| StoreError::new(place(&path), fault))?;
-        Ok(Self { path, connection, inode, data_version: None })
+        Ok(Self { path, connection, inode, data_version: None, is_durable: true.into() })
     }
 }
 
@@ -44,7 +46,7 @@ impl Link for Sqlite {
             return Ok(Continuity::Unbroken);
         }
         (self.connection, self.inode) = connect(&self.path)?;
-        self.data_version = None;
+        (self.data_version, self.is_durable) = (None, true.into());
         Ok(Continuity::Replaced)
     }
 
@@ -76,8 +78,12 @@ impl Link for Sqlite {
     }
 
     fn set_durable(&self, is_durable: bool) -> Result<(), Fault> {
-        let level = if is_durable { "full" } else { "normal" };
-        Ok(self.connection.pragma_update(None, "synchronous", level)?)
+        if self.is_durable.get() != is_durable {
+            let level = if is_durable { "full" } else { "normal" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.is_durable.set(is_durable);
+        }
+        Ok(())
     }
 
     fn roll_back(&self) {
