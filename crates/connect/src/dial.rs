@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::BytesMut;
 use postgres_protocol::message::frontend;
@@ -57,6 +58,11 @@ impl Dsn {
             Box::pin(request.password()).await.map_err(ConnectError::from)?;
         }
         self.try_hosts(login).await
+    }
+
+    /// `connect_timeout`, for what follows a login.
+    pub fn patience(&self) -> Duration {
+        self.socket.connect_timeout.unwrap_or(Duration::MAX)
     }
 
     async fn try_hosts<T, E, F>(&self, login: impl Fn(Stream) -> F) -> Result<T, E>

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use pgleash_connect::{Dsn, Stream};
 use socket2::Socket;
 
+use crate::error::within;
 use crate::exchange::{Exchange, Row};
 use crate::login::log_in;
 use crate::process::{Identity, Process};
@@ -71,15 +72,17 @@ impl Opened {
             true => format!("select {PROFILE}, ({SUPERUSER}), {IDENTITY}"),
             false => format!("select {PROFILE}"),
         })?;
-        let row =
-            exchange.finish().await?.map_err(UpstreamError::Server)?.pop().unwrap_or_default();
+        // While this backend is awaited, its pool opens no other in its place.
+        let patience = dsn.patience();
+        let rows = within(patience, exchange.finish()).await?;
+        let row = rows.map_err(UpstreamError::Server)?.pop().unwrap_or_default();
         if let Ok(role) = column::<String>(&row, 2) {
             return Err(UpstreamError::Superuser(role.into()));
         }
         let watch = watchdog.map(|watchdog| identity(&row).map(|it| (watchdog, it))).transpose()?;
         let socket = server.sockets.track(&stream)?;
         let process = Arc::new(Process::new(server, dsn, watch, welcome.key));
-        check_connection(&mut stream, &process).await?;
+        within(patience, check_connection(&mut stream, &process)).await?;
         let (user, search_path) = (column(&row, 0)?, column(&row, 1)?);
         let profile = Profile { user, search_path, parameters: welcome.parameters };
         Ok(Self { stream, socket, process, profile, in_recovery: is_enforcing && column(&row, 8)? })

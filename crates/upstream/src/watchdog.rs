@@ -141,10 +141,11 @@ impl Watchdog {
     }
 
     async fn dial(&self) -> Result<(), UpstreamError> {
-        let client =
-            Account::resolve(&self.dsn, self.account.as_ref())?.line("pgleash watchdog").await?;
-        let postmaster =
-            client.query_typed_one(&format!("select {POSTMASTER}"), &[]).await?.try_get(0)?;
+        let dsn = Account::resolve(&self.dsn, self.account.as_ref())?;
+        let client = dsn.line("pgleash watchdog").await?;
+        let asked =
+            async { Ok(client.query_typed_one(&format!("select {POSTMASTER}"), &[]).await?) };
+        let postmaster = within(dsn.patience(), asked).await?.try_get(0)?;
         let mut lines = self.lines.lock();
         lines.retain(|line| line.postmaster != postmaster);
         lines.insert(0, Arc::new(Line { postmaster, client }));

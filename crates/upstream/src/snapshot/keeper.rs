@@ -194,7 +194,8 @@ impl Keeper {
     async fn connect(&self, server: &Server) -> Result<Source, UpstreamError> {
         let generation = server.generation();
         let client = server.client("pgleash catalog").await?;
-        let user = client.query_typed_one("select current_user::text", &[]).await?.try_get(0)?;
+        let asked = async { Ok(client.query_typed_one("select current_user::text", &[]).await?) };
+        let user = within(server.resolve()?.patience(), asked).await?.try_get(0)?;
         self.snapshot.roles.lock().insert(user);
         Ok(Source { server: (server.id, generation), client, has_moments: true })
     }
