@@ -91,8 +91,11 @@ async fn one_replica_rotates_its_secrets_keeps_its_state_and_grows_into_a_fleet(
     shell.ok(&steps.replace("\\\n", "").lines().filter(is_new).collect::<Vec<_>>().join("\n"));
     shell.follow("Rotating secrets");
     assert_refused(shell.run(UPGRADE), "still on the volume");
+    let grown = format!("{UPGRADE} --set volume.keep=true --set replicas=2");
+    assert_refused(shell.run(&grown), "still on the volume");
     let old = pod.stop().await;
     shell.ok(&format!("{UPGRADE} --set volume.keep=true"));
+    assert_refused(shell.run(&grown), "still on the volume");
     let without_volume = format!("{UPGRADE} --set volume.keep=false --set replicas=1");
     assert_refused(shell.run(&without_volume), "still on the volume");
     // The changed config alone replaces the pod.

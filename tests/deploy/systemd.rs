@@ -28,6 +28,7 @@ async fn the_unit_starts_reloads_and_stops_the_proxy_and_hears_of_each() {
     };
 
     assert_eq!(setting("Type"), "notify");
+    assert_eq!(setting("StartLimitIntervalSec"), "0");
     let start = setting("ExecStart").replace("/etc/pgleash/", "");
     let arguments: Vec<_> = start.strip_prefix("/usr/bin/pgleash ").unwrap().split(' ').collect();
     let mut command = proxy.command(&arguments);

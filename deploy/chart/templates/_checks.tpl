@@ -12,12 +12,14 @@
 {{- if and $hadStore (not $hasStore) }}
   {{- fail "removing state_store would forget this release's revocations and budgets: put it back" }}
 {{- end }}
-{{- if and $onVolume (not (include "pgleash.hasVolume" .)) }}
+{{- if $onVolume }}
   {{- /* A pod moves its volume's state into the store before it is ready. */}}
   {{- $status := $onVolume.status }}
   {{- $isCurrent := and (eq (int $status.observedGeneration) (int $onVolume.metadata.generation)) (eq (int $status.updatedReplicas) (int $status.replicas)) }}
-  {{- if not (and $hadStore $isCurrent $status.readyReplicas) }}
-    {{- fail "the revocations and budgets are still on the volume: upgrade with volume.keep=true, wait until the pod is ready, then upgrade without it" }}
+  {{- $isMoved := and $hadStore $isCurrent $status.readyReplicas (eq (int $status.readyReplicas) (int $status.replicas)) }}
+  {{- $grows := and (eq (int $onVolume.spec.replicas) 1) (gt (include "pgleash.replicas" . | int) 1) }}
+  {{- if and (not $isMoved) (or $grows (not (include "pgleash.hasVolume" .))) }}
+    {{- fail "the revocations and budgets are still on the volume: upgrade with volume.keep=true and replicas=1, wait until the pod is ready, then upgrade without them" }}
   {{- end }}
 {{- end }}
 
