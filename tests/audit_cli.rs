@@ -22,7 +22,7 @@ impl Log {
     fn with(records: &[Record]) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let options = Options { writer: Writer::Serve, rotate_at: 20_000, retention: None };
-        let log = AuditLog::open(&dir.path().join("state"), options).unwrap();
+        let log = AuditLog::open(&dir.path().join("state"), options, None).unwrap();
         records.iter().for_each(|record| log.record(record).unwrap());
         log.tick();
         Self { log, dir }

@@ -12,13 +12,14 @@ install_clients() {
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     has javac || missing+=(default-jdk-headless)
     has chromium || missing+=(chromium)
-    has promtool || missing+=(prometheus)
+    has curl || missing+=(curl)
     [[ -f $jdbc_jar ]] || missing+=(libpostgresql-jdbc-java)
     ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
 
     target=$(target_folder)
     clients=$target/drivers
     mkdir -p "$clients"/{python,node,java,rust}
+    [[ -x $clients/promtool ]] || provide_promtool
     when_changed python/requirements.txt install_python_clients
     when_changed node/package-lock.json install_node_clients
     # A module finds its imports only beside itself.
@@ -42,6 +43,15 @@ install_python_clients() {
     python3 -m venv --clear "$clients/python"
     "$clients/python/bin/pip" install --quiet --disable-pip-version-check -r tests/drivers/python/requirements.txt
 }
+
+# Debian's package is only unpacked, since installing it would start a Prometheus server.
+provide_promtool() (
+    has promtool && ln -sf "$(command -v promtool)" "$clients/promtool" && return
+    cd "$clients" || exit
+    apt-get -qq download prometheus || fail "run apt-get update or install promtool, then run this again"
+    dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm prometheus_*.deb
+)
 
 install_node_clients() {
     cp tests/drivers/node/package{,-lock}.json "$clients/node"

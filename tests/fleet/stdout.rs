@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Read;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::mpsc;
 
@@ -13,6 +14,12 @@ use crate::PGLEASH;
 async fn proxy() -> Proxy {
     let db = Postgres::shared().database().await;
     Proxy::new(PGLEASH, Config::new(&db.owner).set("audit", "stdout = true"))
+}
+
+fn fifo(proxy: &Proxy) -> PathBuf {
+    let pipe = proxy.folder().join("stdout");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    pipe
 }
 
 #[tokio::test]
@@ -45,10 +52,18 @@ async fn it_has_each_line_before_the_answer_and_those_of_commands_too() {
 }
 
 #[tokio::test]
+async fn an_act_from_before_the_first_start_is_passed_on() {
+    let mut proxy = proxy().await;
+    proxy.cli(&["agent", "add", "early"]).ok();
+    proxy.restart().await;
+    let stdout = || fs::read_to_string(proxy.folder().join("stdout")).unwrap();
+    eventually("it is passed on", async || stdout().contains("agent add early")).await;
+}
+
+#[tokio::test]
 async fn a_reader_that_stalls_stops_answers_and_then_misses_no_line() {
     let mut proxy = proxy().await;
-    let pipe = proxy.folder().join("stdout");
-    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let pipe = fifo(&proxy);
     let (resume, resumed) = mpsc::channel();
     let reader = std::thread::spawn(move || {
         let (mut pipe, mut text) = (File::open(pipe).unwrap(), String::new());
@@ -66,4 +81,20 @@ async fn a_reader_that_stalls_stops_answers_and_then_misses_no_line() {
     proxy.wire().await.run("select 2").await.ok();
     assert!(proxy.stop().await.success());
     assert_eq!(reader.join().unwrap(), fs::read_to_string(proxy.audit_path()).unwrap());
+}
+
+#[tokio::test]
+async fn a_reader_that_exits_stops_answers_and_fails_the_liveness_probe() {
+    let mut proxy = proxy().await;
+    let pipe = fifo(&proxy);
+    let reader = std::thread::spawn(move || File::open(pipe).unwrap());
+    proxy.restart().await;
+    drop(reader.join().unwrap());
+    // A child that another test has just forked may still hold the pipe.
+    eventually("a statement is refused", async || {
+        proxy.http().call("query", json!({"sql": "select 1"})).await.status != 200
+    })
+    .await;
+    let (status, reason) = proxy.get("/healthz").await;
+    assert_eq!((status, reason.trim()), (503, "the reader of standard output has exited"));
 }

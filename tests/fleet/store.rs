@@ -35,6 +35,7 @@ async fn proxies_that_start_together_make_it_once_in_a_schema_that_they_were_giv
     let misplaced = config.clone().agent("state_store = 'host=db'");
     assert_fails(Proxy::new(PGLEASH, misplaced).cli(&["check"]), "above the first [section]");
     let proxies = join_all([(); 4].map(|()| Proxy::start(PGLEASH, &config))).await;
+    assert!(proxies.iter().any(|proxy| proxy.log().contains("made a new, empty state store")));
     let credential = Credential::from_cli(&proxies[0], &["add", "helper"]);
     assert_eq!(credential.works(&proxies[3]).await, [true; 2]);
 }

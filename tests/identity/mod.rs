@@ -2,6 +2,7 @@
 
 mod agents;
 pub mod budgets;
+mod folder;
 mod issuer;
 mod issuers;
 mod operators;

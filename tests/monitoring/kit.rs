@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Scrape, with_replica};
 use crate::PGLEASH;
+use crate::drivers::scene::installed;
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring");
 const ALERTS: &str = include_str!("../../deploy/monitoring/alerts.yml");
@@ -17,7 +18,7 @@ const DASHBOARD: &str = include_str!("../../deploy/monitoring/dashboard.json");
 const MANUAL: &str = include_str!("../../docs/monitoring.md");
 
 fn promtool(args: &[&str]) -> Command {
-    let mut command = Command::new("promtool");
+    let mut command = Command::new(installed("promtool"));
     command.args(args).current_dir(FOLDER);
     command
 }

@@ -277,3 +277,17 @@ async fn a_view_has_its_tables_keys_where_it_shows_them_unmasked() {
     site.proxy.wire().await.run("table app.newer").await;
     assert!(!is_reused("select * from products where id = 1").await);
 }
+
+#[tokio::test]
+async fn a_table_that_is_shown_whole_is_listed_once_and_without_the_mark() {
+    let mut site = Site::with("create table public.notes (id int primary key)").await;
+    site.provision(&["inventory"]).ok();
+    site.apply();
+    site.proxy.restart().await;
+    let listed = site.proxy.http().ok("describe_tables", json!({})).await;
+    assert_eq!(
+        (&listed["table_count"], &listed["tables"][0]["name"]),
+        (&json!(1), &json!("agent_api.notes"))
+    );
+    assert!(!listed.to_string().contains("pgleash provision"), "{listed}");
+}

@@ -8,6 +8,16 @@ use super::{Site, assert_no_secret};
 async fn a_write_through_a_view_is_shown_and_recorded_masked() {
     let mut site = Site::shop().await;
     let writer = site.db.owner.as_user(&format!("{}_writer", site.db.name), "upstream-secret");
+    site.configure(|config| {
+        config
+            .database(&format!("writer = '{}'", writer.dsn()))
+            .set("policies.analyst.writes", "tables = ['app.orders']")
+    });
+    let plan = site.provision(&["plan"]).ok();
+    assert!(
+        plan.contains("has app.orders in writes.tables, but its agents read agent_api.orders"),
+        "{plan}"
+    );
     let writes = "tables = ['agent_api.customers', 'agent_api.orders']\napproval = 'none'\nallow_cascades = ['goes_along']";
     site.configure(|config| {
         config

@@ -21,7 +21,7 @@ impl Scene {
         (json!({"id": answer["id"]}), answer["id"].as_str().unwrap().to_owned())
     }
 
-    fn review_state(&self, id: &str) -> Value {
+    pub(super) fn review_state(&self, id: &str) -> Value {
         serde_json::from_str::<Value>(&self.review("", &["show", id, "--json"]).ok()).unwrap()["state"].take()
     }
 }

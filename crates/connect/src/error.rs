@@ -31,7 +31,9 @@ pub enum ConnectError {
     Unbound,
     #[error("the server offers no supported SASL mechanism")]
     NoMechanism,
-    #[error("the server asks for a password, and the login has none")]
+    #[error(
+        "the server asks for a password, and the login has none; put it in the DSN or, for an administrator, in PGPASSWORD"
+    )]
     NoPassword,
     #[error(
         "server login failed: wrong password type: the server asks for {0}, which the stored form of the password cannot give"

@@ -1,23 +1,23 @@
 //! What all sessions share: the directory, the gate and the audit log.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use pgleash_gate::Gate;
+use pgleash_ledger::AuditLog;
 use pgleash_ledger::store::StoreError;
-use pgleash_ledger::{AuditLog, Event, Outcome, Record};
 use pgleash_policy::Config;
 use pgleash_upstream::UpstreamError;
 
+use crate::Operator;
 use crate::directory::Directory;
 use crate::identity::Issuers;
-use crate::keeping::Keeping;
+use crate::keeping::{Keeping, every};
 use crate::monitoring::Monitoring;
 use crate::review::Library;
 use crate::write::{Docket, sweep};
-use crate::{Operator, Visitor};
 
 const VERDICT_CACHE_BYTES: u64 = 32 * 1024 * 1024;
 const UPKEEP_PERIOD: Duration = Duration::from_secs(1);
@@ -67,7 +67,7 @@ impl Engine {
         engine.reload(config).await?;
         Keeping::spawn(&engine);
         tokio::spawn(sweep(Arc::downgrade(&engine)));
-        tokio::spawn(tend(Arc::downgrade(&engine)));
+        every(UPKEEP_PERIOD, &engine, tend);
         Ok(engine)
     }
 
@@ -128,13 +128,12 @@ impl Engine {
         }
     }
 
-    pub fn record_failed_login(&self, visitor: &Visitor, rule: &str) {
-        let peer = visitor.peer.map(|peer| peer.to_string());
-        let record = visitor.record(peer.as_deref());
-        let record =
-            Record { event: Event::Login, outcome: Outcome::Refused, rule: Some(rule), ..record };
-        self.monitoring.logins.count(visitor.door, &record);
-        self.audit.record_flood(&record);
+    /// Whether only a restart can make it ready again.
+    pub fn liveness(&self) -> Result<(), String> {
+        match self.audit.is_deserted() {
+            true => Err("the reader of standard output has exited".to_owned()),
+            false => Ok(()),
+        }
     }
 
     /// Polling keeps the sessions from having to tell anyone of each change in their state.
@@ -145,13 +144,7 @@ impl Engine {
     }
 }
 
-async fn tend(engine: Weak<Engine>) {
-    loop {
-        tokio::time::sleep(UPKEEP_PERIOD).await;
-        let Some(engine) = engine.upgrade() else { return };
-        engine.directory.lock().tend();
-        if tokio::task::spawn_blocking(move || engine.audit.tick()).await.is_err() {
-            return;
-        }
-    }
+async fn tend(engine: Arc<Engine>) {
+    engine.directory.lock().tend();
+    tokio::task::spawn_blocking(move || engine.audit.tick()).await.ok();
 }

@@ -77,14 +77,13 @@ impl Keeping {
             directory.expel_expired(Timestamp::now());
             let Keeping { roster, spending, .. } = &engine.keeping;
             // One that can be read and not written holds nobody to a budget.
-            let unsettled = spending.fault().map(|_| spending.age());
-            directory.doubt_store(roster.age().max(unsettled.unwrap_or_default()));
+            directory.doubt_store(roster.age().max(spending.outage()));
         });
         Cancels::spawn(engine);
     }
 }
 
-fn every<F: Future<Output = ()> + Send + 'static>(
+pub(crate) fn every<F: Future<Output = ()> + Send + 'static>(
     period: Duration,
     engine: &Arc<Engine>,
     round: fn(Arc<Engine>) -> F,
@@ -108,8 +107,7 @@ fn read_roster(engine: &Engine, store: &mut Store) -> Result<(), StoreError> {
     let mut news = Changes::default();
     if let Some(known) = known.filter(|_| continuity != Continuity::Replaced) {
         let changes = store.changes_since(known)?;
-        let is_sequel =
-            changes.revision == known || changes.revision > known && !store.is_another()?;
+        let is_sequel = !store.is_another()? && changes.revision >= known;
         if is_sequel && continuity == Continuity::Unbroken {
             engine.directory.lock().take_up(changes, false);
             return Ok(());
@@ -159,7 +157,7 @@ impl Engine {
 
     /// A fleet's store that is known to fail is left to the next round, since it may hang.
     async fn consult(self: &Arc<Self>, errand: &Arc<Errand>) {
-        if self.keeping.cancels.is_none() {
+        if self.config().state_store.is_none() {
             errand.run(self).await.ok();
         } else if errand.fault().is_none() {
             timeout(CLIENTS_PATIENCE, errand.run(self)).await.ok();

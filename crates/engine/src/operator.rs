@@ -32,14 +32,17 @@ pub enum Shutdown {
 }
 
 /// A log that cannot be written does not stop the act, which may be the repair.
-pub(crate) fn record_or_warn(audit: Option<&AuditLog>, record: &Record) {
-    if audit.is_none_or(|audit| audit.record(record).is_err()) {
+/// False if there is no record.
+pub(crate) fn record_or_warn(audit: Option<&AuditLog>, record: &Record) -> bool {
+    let is_recorded = audit.is_some_and(|audit| audit.record(record).is_ok());
+    if !is_recorded {
         tracing::error!(
             act = record.sql,
             by = record.agent,
             "an operator's act has no audit record"
         );
     }
+    is_recorded
 }
 
 impl Engine {
@@ -88,10 +91,6 @@ impl Engine {
 
     pub(crate) fn record_act(&self, record: &Record) {
         record_or_warn(Some(&self.audit), &Record { event: Event::Operator, ..*record });
-    }
-
-    pub fn is_shutting_down(&self) -> bool {
-        self.directory.lock().is_closing
     }
 
     /// Returns when the process may end.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use pgleash_ledger::{Event, Record};
+use pgleash_ledger::{Event, Outcome, Record};
 use pgleash_policy::Mode;
 use tokio::time::Instant;
 
@@ -135,6 +135,15 @@ impl Drop for Registration {
 }
 
 impl Engine {
+    pub fn record_failed_login(&self, visitor: &Visitor, rule: &str) {
+        let peer = visitor.peer.map(|peer| peer.to_string());
+        let record = visitor.record(peer.as_deref());
+        self.record_login(
+            visitor,
+            Record { outcome: Outcome::Refused, rule: Some(rule), ..record },
+        );
+    }
+
     /// Records that an authenticated visitor was turned away.
     pub(crate) fn record_refused_login(&self, visitor: &Visitor, failure: &Failure) {
         let peer = visitor.peer.map(|peer| peer.to_string());
@@ -144,13 +153,17 @@ impl Engine {
             log_closing(visitor, peer.as_deref(), &message);
         }
         let record = Record {
-            event: Event::Login,
             outcome: failure.outcome(),
             rule: failure.rule(),
             code: Some(failure.code()),
             message: Some(&message),
             ..visitor.record(peer.as_deref())
         };
+        self.record_login(visitor, record);
+    }
+
+    fn record_login(&self, visitor: &Visitor, record: Record) {
+        let record = Record { event: Event::Login, ..record };
         self.monitoring.logins.count(visitor.door, &record);
         self.audit.record_flood(&record);
     }

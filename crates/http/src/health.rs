@@ -11,7 +11,11 @@ use axum::routing::get;
 use pgleash_engine::{Engine, METRICS_CONTENT_TYPE};
 
 pub(crate) fn routes() -> Router<Arc<Engine>> {
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(readiness))
+    Router::new().route("/healthz", get(liveness)).route("/readyz", get(readiness))
+}
+
+async fn liveness(State(engine): State<Arc<Engine>>) -> (StatusCode, String) {
+    answer(engine.liveness(), "ok")
 }
 
 async fn readiness(State(engine): State<Arc<Engine>>, uri: Uri) -> (StatusCode, String) {
@@ -19,8 +23,12 @@ async fn readiness(State(engine): State<Arc<Engine>>, uri: Uri) -> (StatusCode, 
         Some("any") => engine.readiness_for_any(),
         _ => engine.readiness(),
     };
-    match readiness {
-        Ok(()) => (StatusCode::OK, "ready\n".to_owned()),
+    answer(readiness, "ready")
+}
+
+fn answer(state: Result<(), String>, if_well: &str) -> (StatusCode, String) {
+    match state {
+        Ok(()) => (StatusCode::OK, format!("{if_well}\n")),
         Err(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
     }
 }

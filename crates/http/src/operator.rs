@@ -103,6 +103,7 @@ impl From<ActError> for Failed {
             ActError::Invalid(_) => (StatusCode::BAD_REQUEST, "22023", "arguments"),
             ActError::Unknown(_) => (StatusCode::NOT_FOUND, "42704", "agent"),
             ActError::Conflict(_) => (StatusCode::CONFLICT, "55000", "agent"),
+            ActError::Unrecorded => (StatusCode::SERVICE_UNAVAILABLE, "58030", "audit"),
             ActError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "58030", "store"),
         };
         Self::new(status, ToolError::new(code, rule, error.to_string()))

@@ -20,7 +20,7 @@ pub(crate) fn json(text: impl Into<Body>) -> Response {
 
 pub(crate) async fn no_such_path() -> Failed {
     let error = ToolError::new("08P01", "path", "there is nothing at this path").with_hint(
-        "Use /db/NAME/mcp, /db/NAME/tools, /db/NAME/tools/TOOL or /db/NAME/openapi.json. Operators go to /console.",
+        "Use /db/NAME/mcp, /db/NAME/tools, /db/NAME/tools/TOOL or /db/NAME/openapi.json. Operators go to /console, and probes to /readyz.",
     );
     Failed::new(StatusCode::NOT_FOUND, error)
 }

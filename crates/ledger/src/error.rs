@@ -21,6 +21,16 @@ pub enum AuditError {
     Encode(#[from] serde_json::Error),
 }
 
+impl AuditError {
+    pub(crate) fn is_broken_pipe(&self) -> bool {
+        match self {
+            Self::Io { cause, .. } => cause.kind() == io::ErrorKind::BrokenPipe,
+            Self::Unechoed(cause) => cause.is_broken_pipe(),
+            _ => false,
+        }
+    }
+}
+
 pub(crate) trait Doing<T> {
     fn doing(self, action: &'static str, path: &Path) -> Result<T, AuditError>;
 }

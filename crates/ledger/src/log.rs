@@ -13,7 +13,6 @@ use crate::active::Active;
 use crate::chain::Chain;
 use crate::checkpoint::Checkpoint;
 use crate::echo::Echo;
-
 use crate::error::{AuditError, is_in_file};
 use crate::flood::Floods;
 use crate::neighbours::Neighbours;
@@ -54,6 +53,7 @@ pub struct AuditLog {
     floods: Mutex<Floods>,
     active: Mutex<Active>,
     is_failing: AtomicBool,
+    is_deserted: AtomicBool,
     /// Records that could not be written and that no note has owned up to yet.
     unwritten: AtomicU64,
     next_id: AtomicU64,
@@ -69,12 +69,8 @@ struct Upkeep {
 }
 
 impl AuditLog {
-    pub fn open(state_dir: &Path, options: Options) -> Result<Self, AuditError> {
-        Self::open_echoing(state_dir, options, None)
-    }
-
     /// A line counts as written only once `stream` has it too.
-    pub fn open_echoing(
+    pub fn open(
         state_dir: &Path,
         options: Options,
         stream: Option<File>,
@@ -90,6 +86,7 @@ impl AuditLog {
             floods: Mutex::default(),
             active: Mutex::new(active),
             is_failing: AtomicBool::new(false),
+            is_deserted: AtomicBool::new(false),
             unwritten: AtomicU64::new(0),
             // Ids are taken more slowly than microseconds pass, so no restart repeats one.
             next_id: AtomicU64::new(Timestamp::now().as_microsecond().unsigned_abs()),
@@ -126,6 +123,11 @@ impl AuditLog {
     /// Whether the last write failed.
     pub fn is_failing(&self) -> bool {
         self.is_failing.load(Relaxed)
+    }
+
+    /// Whether that is because the stream's reader has gone.
+    pub fn is_deserted(&self) -> bool {
+        self.is_failing() && self.is_deserted.load(Relaxed)
     }
 
     /// Ties a `started` line to its closing line.
@@ -166,6 +168,9 @@ impl AuditLog {
     ) -> Result<(), AuditError> {
         let mut active = self.active.lock();
         let result = write(&mut active);
+        if let Err(error) = &result {
+            self.is_deserted.store(error.is_broken_pipe(), Relaxed);
+        }
         if result.is_err() != self.is_failing() {
             self.is_failing.store(result.is_err(), Relaxed);
             drop(active);

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 
@@ -23,7 +24,11 @@ pub(crate) struct Neighbours {
 impl Neighbours {
     pub fn of(own: &Chain) -> Result<Self, AuditError> {
         let path = own.dir.join(MARK);
+        let is_new = !path.exists();
         let file = private().append(true).open(&path).doing("open", &path)?;
+        if is_new {
+            file.set_modified(SystemTime::UNIX_EPOCH).doing("write", &path)?;
+        }
         let changed = file.metadata().and_then(|it| it.modified()).doing("read", &path)?;
         let since = Timestamp::try_from(changed).unwrap_or_default();
         Ok(Self { follower: Follower::beside(own), mark: (file, path), since })

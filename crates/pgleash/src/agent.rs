@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use pgleash_engine::{Act, ActOutcome, Actor, AgentListing, Issued, Minting, NewAgent, Registrar};
 use pgleash_ledger::Writer;
+use pgleash_ledger::store::Store;
 use pgleash_policy::{ByteSize, Config};
 use serde_json::json;
 
-use crate::serve::{DEFAULT_CONFIG, open_audit};
+use crate::serve::DEFAULT_CONFIG;
+use crate::state::{become_owner, open_audit};
 use crate::terminal::{counted, say, table};
 
 #[derive(clap::Args)]
@@ -68,6 +70,10 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = pgleash_connect::load_outline(&args.config)?;
     let config = Config { state_dir: args.state_dir.unwrap_or(config.state_dir), ..config };
+    become_owner(&config)?;
+    if !matches!(args.command, Command::Add { .. } | Command::Mint { .. }) {
+        Store::require(&config)?;
+    }
     let mut registrar = Registrar::open(&config)?;
     let act = match args.command {
         Command::List { name } => return list(registrar.list()?, name, args.json),
@@ -81,7 +87,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Command::Restore { name } => Act::Restore(name),
     };
     let audit = open_audit(&config, Writer::Other("agent"))
-        .inspect_err(|error| eprintln!("pgleash: this act gets no record: {error:#}"));
+        .inspect_err(|error| eprintln!("pgleash: this act can have no record: {error:#}"));
     let user = uzers::get_current_username()
         .map_or_else(|| uzers::get_current_uid().to_string(), |name| name.display().to_string());
     let outcome = registrar.perform(

@@ -12,6 +12,7 @@ mod probe;
 mod provision;
 mod review;
 mod serve;
+mod state;
 mod subject;
 mod terminal;
 mod tools;

@@ -74,6 +74,8 @@ pub enum ActError {
     Unknown(String),
     #[error("{0}")]
     Conflict(String),
+    #[error("the audit log cannot be written, and only a revocation goes without a record")]
+    Unrecorded,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -130,13 +132,16 @@ impl<'a> Registrar<'a> {
         Ok(Self { config, store: Store::open(config)? })
     }
 
-    /// A log that cannot be written stops no act, since that may be a revocation.
+    /// A log that cannot be written stops every act but a revocation.
     pub fn perform(
         &mut self,
         act: &Act,
         actor: Actor,
         audit: Option<&AuditLog>,
     ) -> Result<Outcome, ActError> {
+        if !matches!(act, Act::Revoke(_)) && audit.is_none_or(AuditLog::is_failing) {
+            return Err(ActError::Unrecorded);
+        }
         let outcome = self.store.amend().map_err(ActError::from).and_then(|store| {
             let desk = Desk { config: self.config, store, now: Timestamp::now() };
             let outcome = match act {
@@ -157,8 +162,11 @@ impl<'a> Registrar<'a> {
             message: message.as_deref(),
             ..act.record(&outcome)
         };
-        record_or_warn(audit, &record);
-        outcome
+        match (record_or_warn(audit, &record), outcome) {
+            // Nobody else has its secrets.
+            (false, Ok(Outcome::Issued(_))) => Err(ActError::Unrecorded),
+            (_, outcome) => outcome,
+        }
     }
 }
 

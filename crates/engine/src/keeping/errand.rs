@@ -24,12 +24,14 @@ struct LastRun {
     fault: Option<String>,
     /// When the last one that worked began.
     succeeded: Instant,
+    /// When the first began of those that have failed since.
+    failed: Option<Instant>,
 }
 
 impl Errand {
     pub fn open(config: &Config, work: Work) -> Result<Arc<Self>, StoreError> {
         let (store, now) = (Arc::new(Store::open(config)?.into()), Instant::now());
-        let last = LastRun { began: now, fault: None, succeeded: now }.into();
+        let last = LastRun { began: now, fault: None, succeeded: now, failed: None }.into();
         Ok(Arc::new(Self { work, store, last }))
     }
 
@@ -40,6 +42,11 @@ impl Errand {
     /// Of what it has last learnt.
     pub fn age(&self) -> Duration {
         self.last.lock().succeeded.elapsed()
+    }
+
+    /// For how long it has been failing.
+    pub fn outage(&self) -> Duration {
+        self.last.lock().failed.map(|since| since.elapsed()).unwrap_or_default()
     }
 
     /// All who wait share the next run, which goes on though they give up.
@@ -61,7 +68,12 @@ impl Errand {
         let earlier = {
             let mut last = self.last.lock();
             let succeeded = if fault.is_none() { began } else { last.succeeded };
-            std::mem::replace(&mut *last, LastRun { began, fault: fault.clone(), succeeded }).fault
+            let failed = fault.as_ref().map(|_| last.failed.unwrap_or(began));
+            std::mem::replace(
+                &mut *last,
+                LastRun { began, fault: fault.clone(), succeeded, failed },
+            )
+            .fault
         };
         match fault {
             _ if fault == earlier => {}

@@ -65,6 +65,8 @@ enum Fault {
     NotMade,
     #[error("the state has been moved from {} into a state_store, and the config names none; put that key back, or remove the file to start with no revocations", .0.display())]
     Moved(PathBuf),
+    #[error("{} does not exist, so no proxy has run with this state_dir; use the running proxy's config and folder", .0.display())]
+    Missing(PathBuf),
     #[error("it holds a value that pgleash has not written")]
     Damaged,
     #[error("the state is still in {}; `pgleash serve` moves it from there when it starts", .0.display())]
@@ -114,6 +116,15 @@ impl Store {
     /// Whether there is anything to open.
     pub fn exists(config: &Config) -> bool {
         config.state_store.is_some() || config.state_dir.join(FILE).exists()
+    }
+
+    /// For a command that is about the proxy's state, where a new file would pass for that.
+    pub fn require(config: &Config) -> Result<(), StoreError> {
+        if Self::exists(config) || config.state_dir.join(MOVED_FILE).exists() {
+            return Ok(());
+        }
+        let file = std::path::absolute(config.state_dir.join(FILE))?;
+        Err(StoreError::new(String::new(), Fault::Missing(file)))
     }
 
     /// Connects again if that is needed, and tells what that means for what was read before.

@@ -126,8 +126,9 @@ fn files_and_folders_are_private() {
 fn each_writer_has_a_chain_of_its_own() {
     let state = State::new();
     let logs = [state.open(FOUR_LINES), state.other("mcp"), state.other("mcp")];
-    let open =
-        |writer| AuditLog::open(state.dir(), Options { writer, rotate_at: NEVER, retention: None });
+    let open = |writer| {
+        AuditLog::open(state.dir(), Options { writer, rotate_at: NEVER, retention: None }, None)
+    };
     assert_matches!(open(Writer::Serve).err(), Some(AuditError::Locked(_)));
     assert_matches!(open(Writer::Other("../a")).err(), Some(AuditError::WriterName(_)));
     logs.iter().for_each(|log| write(log, 1..=9));

@@ -29,7 +29,7 @@ pub fn selects(numbers: std::ops::RangeInclusive<u32>) -> Vec<String> {
 }
 
 pub fn serve(dir: &Path, rotate_at: u64, retention: Option<Duration>) -> AuditLog {
-    AuditLog::open(dir, Options { writer: Writer::Serve, rotate_at, retention }).unwrap()
+    AuditLog::open(dir, Options { writer: Writer::Serve, rotate_at, retention }, None).unwrap()
 }
 
 pub fn entry(item: Item) -> Entry {
@@ -71,7 +71,7 @@ impl State {
     pub fn other(&self, name: &str) -> AuditLog {
         let options =
             Options { writer: Writer::Other(name), rotate_at: FOUR_LINES, retention: None };
-        AuditLog::open(self.dir(), options).unwrap()
+        AuditLog::open(self.dir(), options, None).unwrap()
     }
 
     pub fn read(&self, name: &str) -> String {

@@ -84,7 +84,9 @@ fn write_entry(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
     if entry.event != "statement" {
         write!(out, " {}", word(&entry.event))?;
     }
-    if entry.event != "audit" {
+    if entry.event == "operator" && entry.agent.is_empty() {
+        write!(out, " {}", word(&entry.door))?;
+    } else if entry.event != "audit" {
         write!(out, " {}@{} {}", word(&entry.agent), word(&entry.database), word(&entry.door))?;
     }
     if entry.event == "statement" {

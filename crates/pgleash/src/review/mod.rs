@@ -16,7 +16,8 @@ use pgleash_ledger::{Event, Outcome, Record, Writer};
 use pgleash_policy::{Config, Secret};
 use serde_json::json;
 
-use crate::serve::{DEFAULT_CONFIG, open_audit};
+use crate::serve::DEFAULT_CONFIG;
+use crate::state::{become_owner, open_audit};
 use crate::subject::Subject;
 use crate::terminal::{say, statement};
 
@@ -104,8 +105,11 @@ enum Act {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let reading =
-            || anyhow::Ok(Desk { config: Arc::new(load_outline(&args.config)?), audit: None });
+        let reading = || {
+            let config = load_outline(&args.config)?;
+            pgleash_ledger::store::Store::require(&config)?;
+            anyhow::Ok(Desk { config: Arc::new(config), audit: None })
+        };
         match args.command {
             Command::List { all } => {
                 let mut entries = reading()?.list().await?;
@@ -140,6 +144,7 @@ async fn perform(
     act: Act,
     is_json: bool,
 ) -> anyhow::Result<ExitCode> {
+    become_owner(&config)?;
     let audit = Arc::new(open_audit(&config, Writer::Other("review"))?);
     let refused = Record {
         event: Event::Login,

@@ -1,9 +1,7 @@
 //! `pgleash FILE.ini`: PgBouncer's command line.
 
-use std::env;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use clap::builder::BoolishValueParser;
@@ -12,6 +10,7 @@ use pgleash_policy::Log;
 
 use super::reload::{Origin, Source};
 use super::{Launch, ProcessArgs};
+use crate::state::start_anew_as;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -83,9 +82,6 @@ pub(super) fn become_user(name: Option<&str>) -> anyhow::Result<()> {
     if user.uid() == uzers::get_current_uid() {
         return Ok(());
     }
-    let mut args = env::args_os();
-    let mut again = Command::new(env::current_exe()?);
-    again.arg0(args.next().unwrap_or_default()).args(args);
-    let error = again.uid(user.uid()).gid(user.primary_group_id()).exec();
-    Err(error).with_context(|| format!("cannot run as the system user {name:?}"))
+    start_anew_as(user.uid(), user.primary_group_id())
+        .with_context(|| format!("cannot run as the system user {name:?}"))
 }

@@ -13,7 +13,6 @@ mod systemd;
 mod trial;
 mod watch;
 
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -23,7 +22,7 @@ use anyhow::{Context, bail};
 use pgleash_connect::ConfigSource;
 use pgleash_engine::Engine;
 use pgleash_ledger::store::Store;
-use pgleash_ledger::{AuditLog, Options, Writer};
+use pgleash_ledger::{AuditLog, Writer};
 use pgleash_policy::{Config, LogFormat};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{self, Runtime};
@@ -163,7 +162,7 @@ impl Launch {
     }
 
     fn open_audit(&self) -> anyhow::Result<AuditLog> {
-        let log = open_audit(&self.config, Writer::Serve);
+        let log = crate::state::open_audit(&self.config, Writer::Serve);
         match self.is_lane {
             true => log.context(
                 "the audit log needs a writable folder of its own; name one with --state-dir DIR, \
@@ -172,16 +171,6 @@ impl Launch {
             false => log,
         }
     }
-}
-
-pub fn open_audit(config: &Config, writer: Writer) -> anyhow::Result<AuditLog> {
-    let Config { state_dir, audit, .. } = config;
-    let options =
-        Options { writer, rotate_at: audit.rotate_at.as_u64(), retention: audit.retention };
-    // Other commands have their own use for standard output, and `serve` passes on their lines.
-    let echoes = audit.stdout && matches!(writer, Writer::Serve);
-    let stream = echoes.then(|| std::io::stdout().as_fd().try_clone_to_owned()).transpose()?;
-    Ok(AuditLog::open_echoing(state_dir, options, stream.map(Into::into))?)
 }
 
 fn start_runtime(threads: Option<u16>) -> std::io::Result<Runtime> {

@@ -1,15 +1,15 @@
 //! An engine for one agent and one database, with no listener and an audit chain of its own.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use pgleash_engine::{Engine, Shutdown, Visitor};
 use pgleash_http::Server;
 use pgleash_ledger::{AuditLog, Writer};
+use pgleash_policy::Config;
 use pgleash_tools::Toolbox;
 
-use super::Args;
-use crate::serve::{DEFAULT_CONFIG, open_audit};
+use crate::state::open_audit;
+use crate::subject::Subject;
 use crate::vetting;
 
 pub(super) struct Alone {
@@ -18,10 +18,12 @@ pub(super) struct Alone {
 }
 
 impl Alone {
-    pub(super) async fn start(args: &Args, door: &'static str) -> anyhow::Result<(Self, Server)> {
-        let file = args.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG));
-        let mut config = pgleash_connect::load_config(file)?;
-        let mut visitor = Visitor { door, ..args.subject.visitor(&config)? };
+    pub(super) async fn start(
+        mut config: Config,
+        subject: &Subject,
+        door: &'static str,
+    ) -> anyhow::Result<(Self, Server)> {
+        let mut visitor = Visitor { door, ..subject.visitor(&config)? };
         // The secrets of the others need not be at hand.
         let own_policy = config.agent(&visitor.agent).map(|it| it.policy.clone());
         let own_policy = visitor.pass.as_ref().and_then(|pass| pass.policy.clone()).or(own_policy);

@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub fn run(Args { tool, arguments, target, .. }: Args) -> anyhow::Result<ExitCode> {
+    target.become_owner()?;
     let mut text = arguments.unwrap_or_default();
     if text == "-" {
         text.clear();

@@ -3,7 +3,7 @@
 mod alone;
 pub mod call;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use pgleash_policy::Log;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
-use crate::serve::logging;
+use crate::serve::{DEFAULT_CONFIG, logging};
 use crate::subject::Subject;
 use alone::Alone;
 
@@ -39,6 +39,7 @@ pub struct Args {
 }
 
 pub fn serve_stdio(args: Args) -> anyhow::Result<ExitCode> {
+    args.become_owner()?;
     args.run("mcp", async |server| {
         server.serve_stdio().await?;
         Ok(ExitCode::SUCCESS)
@@ -46,6 +47,17 @@ pub fn serve_stdio(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 impl Args {
+    fn file(&self) -> &Path {
+        self.config.as_deref().unwrap_or(Path::new(DEFAULT_CONFIG))
+    }
+
+    fn become_owner(&self) -> anyhow::Result<()> {
+        match self.url.is_none() && uzers::get_effective_uid() == 0 {
+            true => crate::state::become_owner(&pgleash_connect::load_outline(self.file())?),
+            false => Ok(()),
+        }
+    }
+
     /// A signal ends `work`, and with it the queries that it has under way.
     fn run(
         mut self,
@@ -60,7 +72,8 @@ impl Args {
                 let remote = Remote::new(url, token_file, self.ca_file.as_deref())?;
                 return work(remote.into_server().await?).await;
             }
-            let (alone, server) = Alone::start(&self, door).await?;
+            let config = pgleash_connect::load_config(self.file())?;
+            let (alone, server) = Alone::start(config, &self.subject, door).await?;
             let outcome = until_signal(work(server)).await;
             alone.stop().await;
             outcome

@@ -5,6 +5,7 @@ mod drift;
 mod holders;
 mod reads;
 mod rights;
+mod shared_tables;
 mod watchdog;
 
 use pgleash_connect::Dsn;
@@ -99,6 +100,8 @@ pub(crate) async fn examine_rights(
     }
     if target.tenancy.is_some() {
         examination.check_other_tenants(&target.database).await?;
+    } else {
+        examination.check_shared_tables().await?;
     }
     examination.check_signals(target.declared.watchdog.as_ref().map(|login| &*login.user)).await?;
     Ok(examination.end())

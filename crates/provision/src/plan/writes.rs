@@ -22,6 +22,17 @@ impl Planner<'_> {
                     .find(|it| it.name.matches(view.schema, view.name))
                     .filter(|_| view.is_for(policy))
             };
+            for view in views.iter().filter(|view| view.is_for(policy) && listed(view).is_none()) {
+                let mut tables = policy.writes.iter().flat_map(|it| &it.tables);
+                if tables.any(|it| it.name.matches(&view.table.schema, &view.table.name)) {
+                    let message = format!(
+                        "The policy {} has {} in writes.tables, but its agents read {view}; list that in its place",
+                        plain(&policy.name),
+                        view.table
+                    );
+                    self.notes.push(Note { message, fix: None });
+                }
+            }
             let written =
                 Vec::from_iter(views.iter().filter_map(|view| Some((view, listed(view)?))));
             if written.is_empty() {

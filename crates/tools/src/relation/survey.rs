@@ -1,5 +1,7 @@
 //! Lists tables, and judges each.
 
+use std::collections::BTreeSet;
+
 use pgleash_engine::Reader;
 use pgleash_gate::{Catalog, Refusal};
 use pgleash_policy::MAX_IDENTIFIER_BYTES;
@@ -40,9 +42,17 @@ pub(crate) struct Entry {
 type Judged = Vec<(Entry, Result<(), &'static str>)>;
 
 impl Survey {
+    /// A list has no table whose provisioned view is in it.
     pub async fn readable(self, reader: &Reader) -> Result<Vec<Entry>, ToolError> {
+        let is_list = !matches!(self, Self::Named(_));
         let judged = self.judged(reader).await?.into_iter();
-        Ok(judged.filter_map(|(entry, verdict)| verdict.ok().map(|()| entry)).collect())
+        let mut entries =
+            Vec::from_iter(judged.filter_map(|(it, verdict)| verdict.ok().map(|()| it)));
+        let catalog = reader.catalog().await?;
+        let origins = entries.iter().filter(|_| is_list).filter_map(|it| catalog.origin_of(it.oid));
+        let shown: BTreeSet<_> = origins.map(|it| (it.schema, it.name)).collect();
+        entries.retain(|it| !shown.contains(&(&*it.schema, &*it.name)));
+        Ok(entries)
     }
 
     pub(super) async fn judged(self, reader: &Reader) -> Result<Judged, ToolError> {

@@ -22,7 +22,8 @@ from (
                 where p.relkind <> 'p' and p.reltuples >= 0)
             when reltuples >= 0 and relkind <> 'v' then reltuples
         end::int8 as row_estimate,
-        d.description,
+        -- Less the mark by which `pgleash provision` knows its views.
+        regexp_replace(d.description, E'\npgleash provision: [0-9a-f]+$', '') as description,
         case when $1::json -> 'columns' is null then '{}' else array(
             -- A subquery on `c` alone runs once for the table, and spares most columns their own.
             select json_build_array(attname, case when exists (select from pg_description where objoid = c.oid) then (

@@ -39,7 +39,15 @@ pub(super) async fn set_up(client: &Client, lack: Lack) -> Result<(), Fault> {
         (FORMAT, _) => Ok(()),
         (later, _) if later > FORMAT => Err(Fault::Later(later)),
         (_, Lack::Refuse) => Err(Fault::NotMade),
-        (_, Lack::Mend) => migrate(client, "commit").await,
+        (earlier, Lack::Mend) => {
+            migrate(client, "commit").await?;
+            if earlier == 0 {
+                tracing::warn!(
+                    "made a new, empty state store; if this fleet has one already, state_store names the wrong database"
+                );
+            }
+            Ok(())
+        }
         (_, Lack::Rehearse) => migrate(client, "rollback").await,
     }
 }
