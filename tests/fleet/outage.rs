@@ -196,6 +196,27 @@ async fn a_backup_is_restored_under_running_proxies_and_revives_nobody() {
 }
 
 #[tokio::test]
+async fn the_first_act_after_a_backup_is_restored_holds() {
+    let fleet = Fleet::open(|config| config).await;
+    let proxy = &fleet.second;
+    proxy.cli(&["agent", "revoke", "other"]).ok();
+    eventually("it is known", async || others_refusal(proxy).await.is_some()).await;
+    // What pg_restore does, to the table by which a proxy knows its store.
+    let remake = "set search_path = pgleash; alter table revision rename to old;
+        create table revision as table old; drop table old";
+    fleet.store.execute(remake).await;
+    for proxy in fleet.proxies() {
+        eventually("it is noticed", async || proxy.log().contains("no longer the one")).await;
+        // A login waits for the round that has noticed.
+        Wire::login(&proxy.endpoint().as_user("unknown", "secret"), &[]).await.err().unwrap();
+    }
+    proxy.cli(&["agent", "restore", "other"]).ok();
+    for proxy in fleet.proxies() {
+        eventually("it is back", async || others_refusal(proxy).await.is_none()).await;
+    }
+}
+
+#[tokio::test]
 async fn spending_counts_once_whether_its_commit_or_the_answer_is_lost() {
     let store = Postgres::shared().database().await;
     let valve = Valve::before(store.owner.address).await;

@@ -25,6 +25,8 @@ const PERIOD: Duration = Duration::from_millis(200);
 /// How long a client waits for news from a store that has not yet been seen to fail.
 const CLIENTS_PATIENCE: Duration = Duration::from_secs(2);
 
+const REPLACED: &str = "the state store is no longer the one that this proxy has been using";
+
 /// Each has a connection of its own, so that a slow write holds up no revocation.
 pub(crate) struct Keeping {
     roster: Arc<Errand>,
@@ -102,12 +104,16 @@ fn read_roster(engine: &Engine, store: &mut Store) -> Result<(), StoreError> {
     let continuity = store.resume()?;
     let known = engine.directory.lock().roster.revision();
     if continuity == Continuity::Replaced {
-        tracing::warn!("the state store is no longer the one that this proxy has been using");
+        tracing::warn!("{REPLACED}");
     }
     let mut news = Changes::default();
     if let Some(known) = known.filter(|_| continuity != Continuity::Replaced) {
         let changes = store.changes_since(known)?;
-        let is_sequel = !store.is_another()? && changes.revision >= known;
+        let is_another = store.is_another()?;
+        if is_another {
+            tracing::warn!("{REPLACED}");
+        }
+        let is_sequel = !is_another && changes.revision >= known;
         if is_sequel && continuity == Continuity::Unbroken {
             engine.directory.lock().take_up(changes, false);
             return Ok(());

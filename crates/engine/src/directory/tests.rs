@@ -1,6 +1,10 @@
 //! The bounds on what the fallbacks can make.
 
-use pgleash_policy::{Config, Database, FallbackDatabase, Secret};
+use std::sync::Arc;
+use std::time::Duration;
+
+use pgleash_ledger::store::Amount;
+use pgleash_policy::{Budget, Config, Database, FallbackDatabase, Secret};
 
 use super::Directory;
 use crate::principal::Principal;
@@ -40,4 +44,24 @@ async fn unlisted_users_are_bounded_and_leave_room_for_listed_ones() {
     };
     assert!((0..10_000).all(|number| refusal(&format!("user {number}")).is_none()));
     assert_eq!(["one more", "bot", "user 0"].map(refusal), [Some("53300".into()), None, None]);
+}
+
+#[tokio::test]
+async fn an_idle_agent_is_not_forgotten_before_its_spending_is_stored() {
+    let mut directory = with_fallbacks();
+    let mut config = Config::clone(&directory.config);
+    let budget = Budget { window: Duration::from_hours(1), time: None, rows: Some(9), bytes: None };
+    config.policies.values_mut().for_each(|policy| Arc::make_mut(policy).budget = Some(budget));
+    directory.adopt(config, Default::default());
+    let who = Principal::declared(&directory.config, "unlisted");
+    let account = directory.member(&who).unwrap().agent.account.clone().unwrap();
+    account.charge(Amount { rows: 5, ..Amount::default() });
+
+    directory.member(&who).unwrap().last_used -= Duration::from_mins(3);
+    directory.tend();
+    assert!(directory.members.contains_key(&who));
+    account.begin_settlement();
+    account.end_settlement(&[], true);
+    directory.tend();
+    assert!(!directory.members.contains_key(&who));
 }

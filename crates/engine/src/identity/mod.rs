@@ -1,5 +1,6 @@
 //! Credentials that the config does not hold: those of the state store, and issuers' tokens.
 
+mod desk;
 mod keys;
 mod listing;
 mod registrar;

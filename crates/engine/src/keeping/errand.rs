@@ -65,20 +65,40 @@ impl Errand {
 
     fn conclude(&self, began: Instant, outcome: Result<(), StoreError>) {
         let fault = outcome.err().map(|error| error.to_string());
-        let earlier = {
-            let mut last = self.last.lock();
-            let succeeded = if fault.is_none() { began } else { last.succeeded };
-            let failed = fault.as_ref().map(|_| last.failed.unwrap_or(began));
-            std::mem::replace(
-                &mut *last,
-                LastRun { began, fault: fault.clone(), succeeded, failed },
-            )
-            .fault
-        };
+        let earlier = self.last.lock().note(began, fault.clone());
         match fault {
             _ if fault == earlier => {}
             Some(fault) => tracing::error!("{fault}"),
             None => tracing::info!("the state store works again"),
         }
+    }
+}
+
+impl LastRun {
+    /// Gives the fault of the run before.
+    fn note(&mut self, began: Instant, fault: Option<String>) -> Option<String> {
+        self.began = began;
+        match fault {
+            Some(_) => _ = self.failed.get_or_insert(began),
+            None => (self.succeeded, self.failed) = (began, None),
+        }
+        std::mem::replace(&mut self.fault, fault)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_begins_with_its_first_failure_however_long_the_errand_has_rested() {
+        let start = Instant::now();
+        let at = |hours| start + Duration::from_hours(hours);
+        let mut last = LastRun { began: start, fault: None, succeeded: start, failed: None };
+        last.note(at(1), Some("down".into()));
+        last.note(at(2), Some("still down".into()));
+        assert_eq!((last.succeeded, last.failed), (start, Some(at(1))));
+        last.note(at(3), None);
+        assert_eq!((last.succeeded, last.failed), (at(3), None));
     }
 }
