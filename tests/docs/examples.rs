@@ -106,7 +106,7 @@ async fn tenants_in_shared_tables() {
     assert!(has("SERIOUS [tenants]", "all rows of public.orders, for want"), "{lines}");
     assert!(has("warning [tenants]", "public.customers"), "{lines}");
     db.execute(&blocks(&page("tenants"), "sql")[0]).await;
-    assert!(!findings().contains("[tenants]"));
+    assert!(!findings().contains("SERIOUS [tenants]"));
     let tenants = "select string_agg(distinct tenant, ' ') from orders";
     assert_eq!(proxy.wire().await.run(tenants).await.value(), "acme");
 }
@@ -198,7 +198,7 @@ async fn agents_and_the_audit_log_with_its_verifier() {
         )
     };
     assert!(verify().ok().starts_with("ok"));
-    let forged = fs::read_to_string(proxy.audit_path()).unwrap().replacen("bot", "bat", 1);
+    let forged = fs::read_to_string(proxy.audit_path()).unwrap().replacen("event", "evens", 1);
     fs::write(proxy.audit_path(), forged).unwrap();
     assert!(!verify().succeeded());
 }

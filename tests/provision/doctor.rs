@@ -155,3 +155,28 @@ async fn drift_from_the_inventory_is_found_and_serve_logs_it() {
     site.db.execute(&fixes([serious[1]])).await;
     assert_eq!((examine(&site.proxy, &[]).0, site.pending()), (0, vec![]));
 }
+
+#[tokio::test]
+async fn a_table_that_tenants_share_is_found_behind_a_masking_view() {
+    let mut site = Site::with("create table public.orders (tenant text, email text)").await;
+    site.configure(|config| config.policy("settings = { 'app.tenant' = '{tenant}' }"));
+    site.provision(&["inventory"]).ok();
+    site.set_column("email", r#"access = "masked", mask = "hash""#);
+    site.apply();
+    let findings = examine(&site.proxy, &[]).1;
+    let found = Vec::from_iter(findings.iter().filter(|it| it["check"] == "tenants"));
+    assert!(found.len() == 1 && found[0]["severity"] == "serious", "{findings:#?}");
+    assert!(found[0]["message"].to_string().contains("all rows of public.orders,"), "{found:?}");
+
+    let own = format!(
+        "create table notes (tenant text); create table memos (tenant text);
+        create view all_notes as table notes;
+        create view own_memos as select * from memos where tenant = current_setting('app.tenant');
+        grant select on all_notes, own_memos to {}",
+        site.reader().user
+    );
+    site.db.execute(&own).await;
+    let findings = examine(&site.proxy, &[]).1;
+    let found = findings.iter().find(|it| it["check"] == "tenants").unwrap().to_string();
+    assert!(found.contains("public.notes") && !found.contains("memos"), "{found}");
+}

@@ -280,7 +280,7 @@ async fn a_view_has_its_tables_keys_where_it_shows_them_unmasked() {
 
 #[tokio::test]
 async fn a_table_that_is_shown_whole_is_listed_once_and_without_the_mark() {
-    let mut site = Site::with("create table public.notes (id int primary key)").await;
+    let mut site = Site::with("create table public.notes as select 1 as id; analyze notes").await;
     site.provision(&["inventory"]).ok();
     site.apply();
     site.proxy.restart().await;
@@ -289,5 +289,6 @@ async fn a_table_that_is_shown_whole_is_listed_once_and_without_the_mark() {
         (&listed["table_count"], &listed["tables"][0]["name"]),
         (&json!(1), &json!("agent_api.notes"))
     );
+    assert_eq!(listed["tables"][0]["row_estimate"], 1);
     assert!(!listed.to_string().contains("pgleash provision"), "{listed}");
 }

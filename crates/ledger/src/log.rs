@@ -94,6 +94,12 @@ impl AuditLog {
         })
     }
 
+    /// Whether a `serve` is writing to this folder.
+    pub fn is_served(state_dir: &Path) -> bool {
+        let chain = Chain::new(state_dir, "");
+        chain.active().exists() && chain.lock().is_ok_and(|lock| lock.is_none())
+    }
+
     /// Blocks for one write. On `Ok` the line has reached the operating system; on `Err` none of it
     /// is in the log, unless only the echo has failed.
     pub fn record(&self, record: &Record) -> Result<(), AuditError> {

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use pgleash_engine::{Act, ActOutcome, Actor, AgentListing, Issued, Minting, NewAgent, Registrar};
-use pgleash_ledger::Writer;
 use pgleash_ledger::store::Store;
+use pgleash_ledger::{AuditLog, Writer};
 use pgleash_policy::{ByteSize, Config};
 use serde_json::json;
 
 use crate::serve::DEFAULT_CONFIG;
-use crate::state::{become_owner, open_audit};
+use crate::state::{become_owner, open_audit, warn_if_unrecorded};
 use crate::terminal::{counted, say, table};
 
 #[derive(clap::Args)]
@@ -71,8 +71,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = pgleash_connect::load_outline(&args.config)?;
     let config = Config { state_dir: args.state_dir.unwrap_or(config.state_dir), ..config };
     become_owner(&config)?;
-    if !matches!(args.command, Command::Add { .. } | Command::Mint { .. }) {
-        Store::require(&config)?;
+    match &args.command {
+        Command::Add { .. } => {}
+        Command::Mint { name, .. } if config.agents.contains_key(name) => {}
+        _ => Store::require(&config)?,
     }
     let mut registrar = Registrar::open(&config)?;
     let act = match args.command {
@@ -93,8 +95,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let outcome = registrar.perform(
         &act,
         Actor { name: &user, door: "cli", address: None },
-        audit.ok().as_ref(),
+        audit.as_ref().ok(),
     )?;
+    audit.iter().for_each(warn_if_unrecorded);
+    if matches!(act, Act::Revoke(_))
+        && config.state_store.is_none()
+        && !AuditLog::is_served(&config.state_dir)
+    {
+        let folder = std::path::absolute(&config.state_dir)?;
+        eprintln!(
+            "pgleash: no proxy is running in {}; one with another state_dir does not hear of this",
+            folder.display()
+        );
+    }
     match outcome {
         _ if args.json => say(json!(outcome)),
         ActOutcome::Issued(Issued { user, password, token, expires_at }) => {

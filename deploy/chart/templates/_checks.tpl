@@ -17,7 +17,7 @@
   {{- $status := $onVolume.status }}
   {{- $isCurrent := and (eq (int $status.observedGeneration) (int $onVolume.metadata.generation)) (eq (int $status.updatedReplicas) (int $status.replicas)) }}
   {{- $isMoved := and $hadStore $isCurrent $status.readyReplicas (eq (int $status.readyReplicas) (int $status.replicas)) }}
-  {{- $grows := and (eq (int $onVolume.spec.replicas) 1) (gt (include "pgleash.replicas" . | int) 1) }}
+  {{- $grows := and (le (int $onVolume.spec.replicas) 1) (gt (include "pgleash.replicas" . | int) 1) }}
   {{- if and (not $isMoved) (or $grows (not (include "pgleash.hasVolume" .))) }}
     {{- fail "the revocations and budgets are still on the volume: upgrade with volume.keep=true and replicas=1, wait until the pod is ready, then upgrade without them" }}
   {{- end }}

@@ -23,7 +23,13 @@ struct Desk<'a> {
     now: Timestamp,
 }
 
-pub(super) fn perform(config: &Config, store: &mut Store, act: &Act) -> Result<Outcome, ActError> {
+/// Nothing is kept unless `confirm` succeeds.
+pub(super) fn perform(
+    config: &Config,
+    store: &mut Store,
+    act: &Act,
+    confirm: impl FnOnce(&Outcome) -> Result<(), ActError>,
+) -> Result<Outcome, ActError> {
     let desk = Desk { config, store: store.amend()?, now: Timestamp::now() };
     let outcome = match act {
         Act::Add(agent) => desk.add(agent),
@@ -31,6 +37,7 @@ pub(super) fn perform(config: &Config, store: &mut Store, act: &Act) -> Result<O
         Act::Revoke(name) => desk.revoke(name),
         Act::Restore(name) => desk.restore(name),
     }?;
+    confirm(&outcome)?;
     desk.store.commit()?;
     Ok(outcome)
 }

@@ -123,42 +123,45 @@ impl<'a> Registrar<'a> {
         actor: Actor,
         audit: Option<&AuditLog>,
     ) -> Result<Outcome, ActError> {
-        if !matches!(act, Act::Revoke(_)) && audit.is_none_or(AuditLog::is_failing) {
-            return Err(ActError::Unrecorded);
-        }
-        let outcome = desk::perform(self.config, &mut self.store, act);
-        let (sql, message) = (act.to_string(), outcome.as_ref().err().map(ActError::to_string));
-        let record = Record {
-            agent: actor.name,
-            door: actor.door,
-            client: actor.address,
-            sql: &sql,
-            message: message.as_deref(),
-            ..act.record(&outcome)
+        let sql = act.to_string();
+        let record = |outcome: Result<&Outcome, &ActError>| {
+            let message = outcome.err().map(ActError::to_string);
+            let record = Record {
+                agent: actor.name,
+                door: actor.door,
+                client: actor.address,
+                sql: &sql,
+                message: message.as_deref(),
+                ..act.record(outcome.ok())
+            };
+            record_or_warn(audit, &record)
         };
-        match (record_or_warn(audit, &record), outcome) {
-            // Nobody else has its secrets.
-            (false, Ok(Outcome::Issued(_))) => Err(ActError::Unrecorded),
-            (_, outcome) => outcome,
+        let is_revocation = matches!(act, Act::Revoke(_));
+        let outcome = desk::perform(self.config, &mut self.store, act, |outcome| {
+            (is_revocation || record(Ok(outcome))).then_some(()).ok_or(ActError::Unrecorded)
+        });
+        if is_revocation || outcome.is_err() {
+            record(outcome.as_ref());
         }
+        outcome
     }
 }
 
 impl Act {
-    fn record<'a>(&'a self, outcome: &'a Result<Outcome, ActError>) -> Record<'a> {
+    fn record<'a>(&'a self, outcome: Option<&'a Outcome>) -> Record<'a> {
         let (tenant, label, policy) = match self {
-            Self::Add(agent) if outcome.is_ok() => (&agent.tenant, &None, &agent.policy),
-            Self::Mint(_, minting) if outcome.is_ok() => (&minting.tenant, &minting.label, &None),
+            Self::Add(agent) if outcome.is_some() => (&agent.tenant, &None, &agent.policy),
+            Self::Mint(_, minting) if outcome.is_some() => (&minting.tenant, &minting.label, &None),
             _ => (&None, &None, &None),
         };
         Record {
             event: Event::Operator,
-            outcome: if outcome.is_ok() {
+            outcome: if outcome.is_some() {
                 pgleash_ledger::Outcome::Ok
             } else {
                 pgleash_ledger::Outcome::Error
             },
-            credential: if let Ok(Outcome::Issued(issued)) = outcome {
+            credential: if let Some(Outcome::Issued(issued)) = outcome {
                 Some(&issued.user)
             } else {
                 None

@@ -21,6 +21,7 @@ use std::time::Duration;
 use pgleash_connect::{ConnectError, FileError};
 use pgleash_policy::Config;
 
+use crate::chain::Chain;
 pub use fleet::lasting_key;
 pub use link::Continuity;
 use link::Link;
@@ -120,7 +121,9 @@ impl Store {
 
     /// For a command that is about the proxy's state, where a new file would pass for that.
     pub fn require(config: &Config) -> Result<(), StoreError> {
-        if Self::exists(config) || config.state_dir.join(MOVED_FILE).exists() {
+        // A proxy that has lost its store takes up a new one.
+        let has_served = Chain::new(&config.state_dir, "").active().exists();
+        if has_served || Self::exists(config) || config.state_dir.join(MOVED_FILE).exists() {
             return Ok(());
         }
         let file = std::path::absolute(config.state_dir.join(FILE))?;

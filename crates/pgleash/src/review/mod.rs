@@ -12,12 +12,13 @@ use anyhow::Context;
 use pgleash_connect::{load_config, load_outline, read_secret};
 use pgleash_engine::Actor;
 use pgleash_engine::review::{Argument, Decision, Desk, Review, Wishes};
+use pgleash_ledger::store::Store;
 use pgleash_ledger::{Event, Outcome, Record, Writer};
 use pgleash_policy::{Config, Secret};
 use serde_json::json;
 
 use crate::serve::DEFAULT_CONFIG;
-use crate::state::{become_owner, open_audit};
+use crate::state::{become_owner, open_audit, warn_if_unrecorded};
 use crate::subject::Subject;
 use crate::terminal::{say, statement};
 
@@ -107,7 +108,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let reading = || {
             let config = load_outline(&args.config)?;
-            pgleash_ledger::store::Store::require(&config)?;
+            Store::require(&config)?;
             anyhow::Ok(Desk { config: Arc::new(config), audit: None })
         };
         match args.command {
@@ -145,6 +146,9 @@ async fn perform(
     is_json: bool,
 ) -> anyhow::Result<ExitCode> {
     become_owner(&config)?;
+    if !matches!(act, Act::Submit { .. }) {
+        Store::require(&config)?;
+    }
     let audit = Arc::new(open_audit(&config, Writer::Other("review"))?);
     let refused = Record {
         event: Event::Login,
@@ -158,6 +162,7 @@ async fn perform(
     let actor = Actor { name: &operator, door: "cli", address: None };
     let desk = Desk { config: Arc::new(config), audit: Some(audit) };
     let tell = |review: &Review| {
+        desk.audit.as_deref().into_iter().for_each(warn_if_unrecorded);
         say(if is_json { json!(review).to_string() } else { print::outcome(&desk, review) })
     };
     match act {

@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::builder::BoolishValueParser;
 use pgleash_connect::ConfigSource;
 use pgleash_policy::Log;
 
 use super::reload::{Origin, Source};
 use super::{Launch, ProcessArgs};
-use crate::state::start_anew_as;
+use crate::state::become_user;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -72,16 +72,4 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = origin.load()?;
     become_user(args.user.as_deref().or(config.run_as.as_deref()))?;
     Launch { config, origin, process, credential: None, is_lane: true }.run()
-}
-
-/// Starts the program anew as that user, so that a file which a reload could not read fails now.
-pub(super) fn become_user(name: Option<&str>) -> anyhow::Result<()> {
-    let Some(name) = name else { return Ok(()) };
-    let user = uzers::get_user_by_name(name)
-        .with_context(|| format!("there is no system user {name:?}"))?;
-    if user.uid() == uzers::get_current_uid() {
-        return Ok(());
-    }
-    start_anew_as(user.uid(), user.primary_group_id())
-        .with_context(|| format!("cannot run as the system user {name:?}"))
 }

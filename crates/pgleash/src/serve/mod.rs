@@ -92,7 +92,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let mut origin = Origin { source, observe, state_dir: None };
     let config = origin.load()?;
-    lane::become_user(config.run_as.as_deref())?;
+    crate::state::become_user(config.run_as.as_deref())?;
     Launch { config, origin, process, credential, is_lane: false }.run()
 }
 

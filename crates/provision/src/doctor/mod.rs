@@ -101,7 +101,7 @@ pub(crate) async fn examine_rights(
     if target.tenancy.is_some() {
         examination.check_other_tenants(&target.database).await?;
     } else {
-        examination.check_shared_tables().await?;
+        examination.check_shared_tables(target.inventory()).await?;
     }
     examination.check_signals(target.declared.watchdog.as_ref().map(|login| &*login.user)).await?;
     Ok(examination.end())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use pgleash_policy::Policy;
+use pgleash_policy::{Inventory, Policy};
 
 use super::Examination;
 use super::Severity::{Serious, Warning};
@@ -13,16 +13,21 @@ use crate::{ProvisionError, catalog};
 const TABLES: &str = concat!(include_str!("readable.sql"), include_str!("shared_tables.sql"));
 
 impl Examination<'_> {
-    pub(super) async fn check_shared_tables(&mut self) -> Result<(), ProvisionError> {
+    pub(super) async fn check_shared_tables(
+        &mut self,
+        inventory: Option<&Inventory>,
+    ) -> Result<(), ProvisionError> {
         if !self.roles.iter().flat_map(|role| &role.policies).any(|it| it.sets_tenant()) {
             return Ok(());
         }
+        let views = inventory.map(|it| &it.schema);
         let tables: Vec<(Option<String>, Object, bool)> =
-            catalog::ask(self.transaction, TABLES, &[&self.holders.names()]).await?;
+            catalog::ask(self.transaction, TABLES, &[&self.holders.names(), &views]).await?;
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (holder, table, has_tenants) in tables {
             let reads = |policy: &Policy| {
-                let is_listed = |all: &Vec<String>| table.schema.iter().any(|it| all.contains(it));
+                let is_listed =
+                    |all: &Vec<String>| table.schema.iter().chain(views).any(|it| all.contains(it));
                 !table.is_among(&policy.deny_tables)
                     && policy.schemas.as_ref().is_none_or(is_listed)
             };

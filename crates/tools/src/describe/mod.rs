@@ -181,7 +181,9 @@ fn without_partitions(mut entries: Vec<Entry>) -> Vec<Entry> {
 }
 
 fn meaning<'a>(model: &'a Model, entry: &Entry) -> Option<&'a Descriptions> {
-    model.get(&(entry.schema.clone(), entry.name.clone()))
+    model
+        .get(&(entry.schema.clone(), entry.name.clone()))
+        .or_else(|| model.get(entry.stands_for.as_ref()?))
 }
 
 fn budget(call: &Call<'_>, bytes: u64) -> usize {

@@ -72,6 +72,7 @@ impl Lake {
             description: (!notes.is_empty()).then(|| notes.join(" ")),
             columns: columns.iter().map(|column| (column.name.clone(), None)).collect(),
             is_granted: true,
+            stands_for: None,
         }
     }
 

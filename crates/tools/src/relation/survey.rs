@@ -1,6 +1,6 @@
 //! Lists tables, and judges each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pgleash_engine::Reader;
 use pgleash_gate::{Catalog, Refusal};
@@ -36,6 +36,9 @@ pub(crate) struct Entry {
     /// The name and comment of each readable one, if they were asked for.
     pub columns: Vec<(String, Option<String>)>,
     pub is_granted: bool,
+    /// The schema and name of the table that it is listed in place of.
+    #[serde(skip)]
+    pub stands_for: Option<(String, String)>,
 }
 
 /// An error is the rule that withholds the table.
@@ -48,10 +51,9 @@ impl Survey {
         let judged = self.judged(reader).await?.into_iter();
         let mut entries =
             Vec::from_iter(judged.filter_map(|(it, verdict)| verdict.ok().map(|()| it)));
-        let catalog = reader.catalog().await?;
-        let origins = entries.iter().filter(|_| is_list).filter_map(|it| catalog.origin_of(it.oid));
-        let shown: BTreeSet<_> = origins.map(|it| (it.schema, it.name)).collect();
-        entries.retain(|it| !shown.contains(&(&*it.schema, &*it.name)));
+        if is_list {
+            fold_tables_into_views(&mut entries, &*reader.catalog().await?);
+        }
         Ok(entries)
     }
 
@@ -91,4 +93,18 @@ impl Survey {
 
 fn judge(reader: &Reader, entries: &[Entry], catalog: &Catalog) -> Vec<Result<(), Refusal>> {
     entries.iter().map(|entry| reader.check_read(&entry.schema, &entry.name, catalog)).collect()
+}
+
+fn fold_tables_into_views(entries: &mut Vec<Entry>, catalog: &Catalog) {
+    let origin = |view: &Entry| catalog.origin_of(view.oid).map(|it| (it.schema, it.name));
+    let shown: BTreeSet<_> = entries.iter().filter_map(origin).collect();
+    let tables = entries.extract_if(.., |it| shown.contains(&(&*it.schema, &*it.name)));
+    let mut tables: BTreeMap<_, _> =
+        tables.map(|it| ((it.schema, it.name), it.row_estimate)).collect();
+    for view in entries {
+        let key = origin(view).map(|(schema, name)| (schema.to_owned(), name.to_owned()));
+        if let Some((table, estimate)) = key.and_then(|key| tables.remove_entry(&key)) {
+            (view.stands_for, view.row_estimate) = (Some(table), estimate);
+        }
+    }
 }
