@@ -181,13 +181,17 @@ async fn a_deep_page_of_an_index_with_nulls_reads_no_earlier_rows() {
 
 #[tokio::test]
 async fn a_request_that_fits_one_page_fits_the_next() {
-    let (scene, mut random) = (scene().await, StdRng::seed_from_u64(5));
+    let scene = scene().await;
     let days = vec![json!({"column": "at", "op": "eq", "value": "2026-10-25"}); 9000];
-    let arguments = json!({
+    let mut arguments = json!({
         "from": "keyed", "columns": ["id"], "order_by": [{"column": "small"}],
         "where": [{"any": days}, {"column": "id", "op": "lt", "value": 20}],
+        "page": {"size": 10},
     });
-    let rows = all_pages(&scene, arguments, &mut random).await;
+    let first = scene.http.ok("read_rows", arguments.clone()).await;
+    arguments["page"]["after"] = first["next"].clone();
+    let second = scene.http.ok("read_rows", arguments).await;
+    let rows = Vec::from_iter([&first, &second].into_iter().flat_map(texts));
     let expected =
         "select id from keyed where at::date = '2026-10-25' and id < 20 order by small, id";
     assert!(rows.len() > 11, "it must take two pages");
